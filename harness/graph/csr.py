@@ -1,0 +1,120 @@
+"""A compressed sparse row matrix, with the look-ups that graph code needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def ranges(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Lay ranges end to end: for each element, which range it belongs to, and its value."""
+    owner = torch.repeat_interleave(lengths)
+    shift = starts - (lengths.cumsum(0) - lengths)
+    return owner, torch.arange(len(owner), device=owner.device) + shift[owner]
+
+
+def locate(ordered: Tensor, wanted: Tensor) -> Tensor:
+    """The position of each wanted value in an ascending tensor, or -1."""
+    if len(ordered) == 0:
+        return torch.full_like(wanted, -1)
+    at = torch.searchsorted(ordered, wanted.contiguous()).clamp_(max=len(ordered) - 1)
+    return torch.where(ordered[at] == wanted, at, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Csr:
+    """Row `i` holds the columns `col[ptr[i]:ptr[i + 1]]`. Without `values`, every entry is 1."""
+
+    ptr: Tensor
+    col: Tensor
+    width: int
+    values: Tensor | None = None
+    _stacks: dict[int, Csr] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def from_rows(cls, row: Tensor, col: Tensor, shape: tuple[int, int], values: Tensor | None = None) -> Csr:
+        """From entries that are already in row order."""
+        ptr = torch.searchsorted(row.contiguous(), torch.arange(shape[0] + 1, device=row.device))
+        return cls(ptr, col.contiguous(), shape[1], values)
+
+    @classmethod
+    def from_pairs(cls, row: Tensor, col: Tensor, shape: tuple[int, int]) -> Csr:
+        """From pairs in any order. Repeated pairs count once."""
+        keys = torch.unique(row * shape[1] + col)
+        return cls.from_rows(keys // max(shape[1], 1), keys % max(shape[1], 1), shape)
+
+    @classmethod
+    def from_dense(cls, matrix: Tensor) -> Csr:
+        row, col = matrix.nonzero(as_tuple=True)
+        return cls.from_rows(row, col, (matrix.shape[0], matrix.shape[1]), matrix[row, col])
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Csr:
+        matrix = matrix.tocsr().sorted_indices()
+        ptr, col = (torch.from_numpy(index.astype("int64")) for index in (matrix.indptr, matrix.indices))
+        return cls(ptr, col, matrix.shape[1], torch.from_numpy(matrix.data.astype("float32")))
+
+    @classmethod
+    def identity(cls, size: int, device: torch.device) -> Csr:
+        ptr = torch.arange(size + 1, device=device)
+        return cls(ptr, ptr[:-1], size)
+
+    @property
+    def height(self) -> int:
+        return len(self.ptr) - 1
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return self.ptr.diff()
+
+    @cached_property
+    def row(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.degree, output_size=len(self.col))
+
+    @cached_property
+    def transposed(self) -> tuple[Csr, Tensor]:
+        """The transposed pattern, and where each of its entries stands in this one."""
+        col, order = self.col.sort(stable=True)
+        return Csr.from_rows(col, self.row[order], (self.width, self.height)), order
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        return self.row * self.width + self.col
+
+    def find(self, row: Tensor, col: Tensor) -> Tensor:
+        """Where each pair stands among the entries, or -1. Columns must ascend within rows."""
+        return locate(self._keys, row * self.width + col)
+
+    def entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Every entry of the given rows: its index into `rows`, and its column."""
+        owner, at = ranges(self.ptr[rows], self.degree[rows])
+        return owner, self.col[at]
+
+    def take(self, rows: Tensor) -> Csr:
+        """The matrix of the given rows."""
+        owner, at = ranges(self.ptr[rows], self.degree[rows])
+        values = None if self.values is None else self.values[at]
+        return Csr.from_rows(owner, self.col[at], (len(rows), self.width), values)
+
+    def stacked(self, copies: int) -> Csr:
+        """The block-diagonal pattern of several copies, so that one kernel call serves all heads."""
+        if copies == 1:
+            return self
+        if copies not in self._stacks:
+            copy = torch.arange(copies, device=self.col.device)[:, None]
+            ptr = torch.cat([self.ptr[:1], (self.ptr[1:] + copy * len(self.col)).flatten()])
+            self._stacks[copies] = Csr(ptr, (self.col + copy * self.width).flatten(), copies * self.width)
+        return self._stacks[copies]
+
+    def to(self, device: torch.device | str) -> Csr:
+        values = None if self.values is None else self.values.to(device)
+        return replace(self, ptr=self.ptr.to(device), col=self.col.to(device), values=values)
+
+    def to_dense(self) -> Tensor:
+        values = torch.ones_like(self.col, dtype=torch.float32) if self.values is None else self.values
+        return values.new_zeros(self.height, self.width).index_put_((self.row, self.col), values)

@@ -1,0 +1,54 @@
+"""A graph with a node classification task on it."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from harness.graph.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`labels` has a class per node of the `target` type, or -1. The three splits hold node ids.
+
+    `caveat` is what every table must say of the data, such as "synthetic".
+    """
+
+    name: str
+    graph: Graph
+    target: str
+    classes: int
+    labels: Tensor
+    train: Tensor
+    val: Tensor
+    test: Tensor
+    caveat: str = ""
+
+    def without_test_labels(self) -> Dataset:
+        """What plugins get: the labels of the training and validation nodes only."""
+        known = torch.cat([self.train, self.val])
+        return replace(self, labels=torch.full_like(self.labels, -1).index_copy(0, known, self.labels[known]))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the graph, the labels and the split."""
+        graph = self.graph
+        paths = {name: list(steps) for name, steps in graph.metapaths.items()}
+        outline = dict(graph.counts), graph.schema.relations, paths, self.target, self.classes
+        digest = hashlib.sha256(repr(outline).encode())
+        tensors = [*graph.edges.values(), self.labels, self.train, self.val, self.test]
+        for features in graph.inputs.values():
+            tensors += [features.ptr, features.col, *([] if features.values is None else [features.values])]
+        for tensor in tensors:
+            digest.update(repr(tuple(tensor.shape)).encode())
+            digest.update(tensor.cpu().contiguous().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def to(self, device: torch.device | str) -> Dataset:
+        labels, train, val, test = (x.to(device) for x in (self.labels, self.train, self.val, self.test))
+        return replace(self, graph=self.graph.to(device), labels=labels, train=train, val=val, test=test)

@@ -1,0 +1,122 @@
+"""A sparse typed graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from harness.errors import InputError
+from harness.graph.csr import Csr
+from harness.graph.flips import Flips
+from harness.graph.schema import Channel, Relation, Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Node counts by type, and a [2, edges] tensor of (head, tail) ids per relation.
+
+    Each edge is listed in one direction and heard in both. Repeats count once. Types missing from
+    `features` are featureless. A meta-path is a list of channel names, such as ["writes", "~writes"].
+    """
+
+    counts: Mapping[str, int]
+    edges: Mapping[Relation, Tensor]
+    features: Mapping[str, Csr] = field(default_factory=dict)
+    metapaths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        names = [relation.name for relation in self.edges]
+        if not names or len(set(names)) < len(names):
+            raise InputError("a graph needs at least one relation, and a different name for each")
+        object.__setattr__(self, "edges", {r: self._canonical(r, pairs) for r, pairs in self.edges.items()})
+        for kind, features in self.features.items():
+            if features.height != self.counts.get(kind):
+                raise InputError(
+                    f"{features.height} feature rows for {self.counts.get(kind, 0)} {kind} nodes"
+                )
+        _ = self.schema.metapaths  # a bad meta-path fails now, not in the middle of a grid
+
+    def _canonical(self, relation: Relation, pairs: Tensor) -> Tensor:
+        """Checked, sorted and without repeats; the smaller id first if the relation is symmetric."""
+        for kind, ids in zip((relation.head, relation.tail), pairs, strict=True):
+            if kind not in self.counts:
+                raise InputError(f"relation {relation.name} names the unknown node type {kind!r}")
+            if len(stray := ids[(ids < 0) | (ids >= self.counts[kind])]):
+                raise InputError(
+                    f"relation {relation.name} has an edge to the unknown {kind} {int(stray[0])}"
+                )
+        if relation.head == relation.tail and len(loops := pairs[0, pairs[0] == pairs[1]]):
+            raise InputError(f"relation {relation.name} joins {relation.head} {int(loops[0])} to itself")
+        if relation.symmetric:
+            if relation.head != relation.tail:
+                raise InputError(f"relation {relation.name} joins two types, so it cannot be symmetric")
+            pairs = pairs.sort(dim=0).values
+        shape = self.counts[relation.head], self.counts[relation.tail]
+        matrix = Csr.from_pairs(pairs[0].long(), pairs[1].long(), shape)
+        return torch.stack([matrix.row, matrix.col])
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.edges.values())).device
+
+    @cached_property
+    def inputs(self) -> dict[str, Csr]:
+        """What a model reads for each type: its features, or one-hot identities."""
+        return {
+            kind: self.features[kind] if kind in self.features else Csr.identity(count, self.device)
+            for kind, count in self.counts.items()
+        }
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema({kind: x.width for kind, x in self.inputs.items()}, tuple(self.edges), self.metapaths)
+
+    @cached_property
+    def adjacency(self) -> dict[Channel, Csr]:
+        """Receivers by senders, for each channel."""
+        matrices = {}
+        for channel in self.schema.channels:
+            relation = self.schema.relations[channel.relation]
+            pairs = self.edges[relation]
+            if relation.symmetric:
+                pairs = torch.cat([pairs, pairs.flip(0)], dim=1)
+            receiver, sender = pairs.flip(0) if channel.reverse else pairs
+            shape = self.counts[channel.receiver], self.counts[channel.sender]
+            matrices[channel] = Csr.from_pairs(receiver, sender, shape)
+        return matrices
+
+    def degree(self, kind: str) -> Tensor:
+        """Each node's edges, over all relations."""
+        total = torch.zeros(self.counts[kind], dtype=torch.long, device=self.device)
+        return sum((a.degree for c, a in self.adjacency.items() if c.receiver == kind), total)
+
+    def has(self, flips: Flips) -> Tensor:
+        """Which flips name an existing edge, and so delete it."""
+        present = torch.zeros_like(flips.used)
+        for channel, matrix in self.adjacency.items():
+            if not channel.reverse:
+                here = flips.relation == channel.relation
+                present[here] = matrix.find(flips.head[here], flips.tail[here]) >= 0
+        return present
+
+    def flipped(self, flips: Sequence[tuple[int, int, int]]) -> Graph:
+        """A new graph, rebuilt from the edge lists with one target's flips applied."""
+        edges = dict(self.edges)
+        for index, head, tail in flips:
+            relation = self.schema.relations[index]
+            ends = sorted((head, tail)) if relation.symmetric else (head, tail)
+            pair, pairs = torch.tensor(ends, device=self.device)[:, None], edges[relation]
+            same = (pairs == pair).all(0)
+            edges[relation] = pairs[:, ~same] if same.any() else torch.cat([pairs, pair], dim=1)
+        return replace(self, edges=edges)
+
+    def to(self, device: torch.device | str) -> Graph:
+        return replace(
+            self,
+            edges={relation: pairs.to(device) for relation, pairs in self.edges.items()},
+            features={kind: features.to(device) for kind, features in self.features.items()},
+        )
