@@ -1,0 +1,120 @@
+"""Which data sets exist, where their files come from, and whom to credit. Imports no torch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from harness.errors import unknown
+
+
+class File(NamedTuple):
+    """`name` is the file's place inside the data folder."""
+
+    name: str
+    url: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """`reader` is the "module:function" that turns the paths of `files`, in order, into a Dataset."""
+
+    description: str
+    domain: str
+    reader: str
+    files: tuple[File, ...] = ()
+    credit: str = ""
+    terms: str = ""
+    caveat: str = ""
+    noised: bool = False
+
+
+_RAW = "https://raw.githubusercontent.com"
+_GTN = f"{_RAW}/cenyk1230/gtn-data/2351a2369c5cb5b1d45dae5e0f9a3067cf75d5ec"
+_HECO = f"{_RAW}/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db/data/freebase"
+
+_ACM_SHA256 = "7455a10368ccf38fde31e2ca8a49ae05fa2c7246aa16124aa5b9ba8a9624ba7b"
+_IMDB_SHA256 = "87d30c985010906bd54efb151f44834240af3d8c2dc86517b9343870216c81bd"
+_HECO_SHA256 = {
+    "ma.txt": "058903c3ad171bbe4d9cf15d93f2aa5b3d2086ae0d2e0fd7b99e3e81632d1c5e",
+    "md.txt": "dbe17829c81248a4103f5e9cb7b1cab8aa1308ee28f1465b10ac893a897d772f",
+    "mw.txt": "866ff0bc4e263885f593ee72e4393445eb0d9f471db9eb2932780374b4467c9b",
+    "labels.npy": "2410a09263b9d82e4bc58c36e4499ae8c5e2aa09011f71f5bbb73fda43bcf1fe",
+    "train_60.npy": "c602957fafcbcceaafc0ed679aa2677a9d96e401cb678b51e87617304c271c6d",
+    "val_60.npy": "49cd65ed8465889ed8d99cbb5af44d86ba580722d2ed33e4485b7600bf3a3071",
+    "test_60.npy": "ac1dc9e45d960b1410bc29eae0de3f2cc617b714906644100abc5e1cba80c92a",
+}
+_DBLP = File(
+    "hgb-dblp.zip",
+    f"{_RAW}/Gcjh/HP-HGCL/e477d14d5162e890e0a6901baac36e0ed4cafda6/data/DBLP.zip",
+    "0d3ea4a74399f9cd3e83af206e8e0b67e1844fe2c8463b424189884dd58ad7c8",
+)
+
+_NO_LICENCE = "No licence is stated."
+_GTN_CREDIT = "Yun et al. (Graph Transformer Networks, NeurIPS 2019), after Wang et al. (HAN, WWW 2019)."
+_DBLP_CREDIT = (
+    "Ji et al. (ECML PKDD 2010), with authors labelled by Jing Gao and Yizhou Sun; graph and features by "
+    "Fu et al. (MAGNN, WWW 2020); packaged by Lv et al. (HGB, KDD 2021)."
+)
+_DBLP_TERMS = (
+    "For academic and educational use. Do not redistribute. "
+    "Cite Ji et al. (ECML PKDD 2010) and Gao et al. (NIPS 2009)."
+)
+
+SOURCES: dict[str, Source] = {
+    "demo": Source(
+        "A small synthetic graph of papers, authors and subjects; needs no download",
+        domain="Synthetic",
+        reader="harness.data.demo:generate",
+        caveat="synthetic",
+    ),
+    "acm": Source(
+        "ACM papers in three research areas, with their authors and subjects",
+        domain="Citation network",
+        reader="harness.data.gtn:read_acm",
+        files=(File("gtn-acm.zip", f"{_GTN}/gtn-acm.zip", _ACM_SHA256),),
+        credit=_GTN_CREDIT,
+        terms=_NO_LICENCE,
+    ),
+    "imdb": Source(
+        "IMDB movies in three genres, with their directors and actors",
+        domain="Movie network",
+        reader="harness.data.gtn:read_imdb",
+        files=(File("gtn-imdb.zip", f"{_GTN}/gtn-imdb.zip", _IMDB_SHA256),),
+        credit=_GTN_CREDIT,
+        terms=_NO_LICENCE,
+    ),
+    "dblp-author": Source(
+        "DBLP authors in four research areas, with their papers, terms and conferences",
+        domain="Publication network",
+        reader="harness.data.dblp:read_authors",
+        files=(_DBLP,),
+        credit=_DBLP_CREDIT,
+        terms=_DBLP_TERMS,
+    ),
+    "dblp-paper": Source(
+        "The DBLP graph with papers as targets, model-labelled from their words",
+        domain="Publication network",
+        reader="harness.data.dblp:read_papers",
+        files=(_DBLP,),
+        credit=_DBLP_CREDIT,
+        terms=_DBLP_TERMS,
+        caveat="model-labelled by naive Bayes, not the paper's labels",
+    ),
+    "freebase-movies": Source(
+        "Featureless Freebase movies in three classes, with their actors, directors and writers",
+        domain="Movie network",
+        reader="harness.data.heco:read_freebase_movies",
+        files=tuple(
+            File(f"heco-freebase/{name}", f"{_HECO}/{name}", sha256) for name, sha256 in _HECO_SHA256.items()
+        ),
+        credit="Wang et al. (HeCo, KDD 2021).",
+        terms=_NO_LICENCE,
+        caveat="not the paper's Freebase",
+    ),
+}
+
+
+def source_of(name: str) -> Source:
+    if name not in SOURCES:
+        raise unknown("data set", name, SOURCES)
+    return SOURCES[name]
