@@ -16,7 +16,7 @@ WORDS_PER_NODE = 12
 MOST_AUTHORS = 10
 
 # How many times likelier a node is to pick a word, author or subject of its own area than one of another.
-WORD_AFFINITY = 2.4
+WORD_AFFINITY = 2.2
 AUTHOR_AFFINITY = 12.0
 SUBJECT_AFFINITY = 4.0
 
