@@ -67,7 +67,8 @@ def _take_apart(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Tensor]]:
         tensors |= {f"ptr/{kind}": features.ptr, f"col/{kind}": features.col}
         if features.values is not None:
             tensors[f"values/{kind}"] = features.values
-    return outline, {name: tensor.contiguous() for name, tensor in tensors.items()}
+    # Cloned, as safetensors refuses tensors that share memory.
+    return outline, {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
 
 
 def _put_together(outline: dict[str, Any], tensors: dict[str, Tensor]) -> Dataset:
