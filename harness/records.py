@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -183,12 +184,14 @@ def _completed(results: DataFrame) -> DataFrame:
 
 def _check(results: DataFrame) -> None:
     blank = results[REQUIRED + REQUIRED_IF_OK].astype(TEXT).fillna("") == ""
+    scores, times = results[["micro_f1", "robust_accuracy"]], results[["fit_seconds", "attack_seconds"]]
     faults = {
         **{f"has no {name}": blank[name] for name in REQUIRED},
         **{f"is ok but has no {name}": blank[name] & (results.status == "ok") for name in REQUIRED_IF_OK},
-        "has a status other than 'ok', 'n/a: …' or 'failed: …'": ~results.status.str.match(
-            "ok$|n/a:|failed:"
-        ),
+        "has a status other than ok, n/a: or failed:": ~results.status.str.match("ok$|n/a:|failed:"),
+        "is ok but has fewer than one target": (results.targets.fillna(0) < 1) & (results.status == "ok"),
+        "has a score outside 0 to 100": ((scores < 0) | (scores.round(3) > 100)).any(axis=1),
+        "has a negative or endless time": ((times < 0) | (times == math.inf)).any(axis=1),
         "repeats the cell id of an earlier one": results.cell.duplicated(),
     }
     for fault, rows in faults.items():
@@ -214,6 +217,9 @@ def _read_manifest(path: Path) -> dict[str, Any]:
         raise InputError("it has no format number")
     if version > FORMAT:
         raise InputError(f"format {version} is newer than {FORMAT}; upgrade ghattack-harness")
+    for key, kind in {"datasets": dict, "notes": dict, "departures": list}.items():
+        if not isinstance(manifest.get(key, kind()), kind):
+            raise InputError(f"{key!r} is not a {kind.__name__}")
     return manifest
 
 
