@@ -1,0 +1,81 @@
+"""Tables as Markdown, LaTeX or CSV."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, fields
+
+from pandas import DataFrame
+from tabulate import tabulate
+
+from harness.errors import unknown
+from harness.records import csv_text
+from harness.tables.markup import latex, markdown
+from harness.tables.table import Cell, Table
+
+
+def render(tables: Iterable[Table], format: str = "md") -> str:
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    return FORMATS[format](list(tables))
+
+
+def _as_markdown(table: Table) -> str:
+    header, *rows = _grid(table, markdown, "**{}**")
+    align = ["left", *["right"] * len(table.columns)]
+    body = tabulate(rows, header, tablefmt="pipe", disable_numparse=True, colalign=align)
+    notes = "".join(f"- {markdown(note)}\n" for note in table.notes)
+    return f"### {markdown(table.title)}\n\n{body}\n\n{notes}"
+
+
+def _as_latex(table: Table) -> str:
+    header, *rows = (" & ".join(row) + r" \\" for row in _grid(table, latex, r"\textbf{{{}}}"))
+    lines = [
+        r"\begin{table*}",
+        r"\centering\footnotesize",
+        rf"\caption{{{latex(table.title)}}}\label{{tab:{table.name}}}",
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
+        r"\end{tabular}",
+        r"\par\smallskip\raggedright",
+        *(rf"{latex(note)}\par" for note in table.notes),
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _as_csv(tables: list[Table]) -> str:
+    """One rectangle for all tables: a line per cell, after a line for the title and for each note."""
+    lines: list[dict[str, object]] = []
+    for table in tables:
+        lines += [{"table": table.name, "note": note} for note in [table.title, *table.notes]]
+        lines += [
+            {"table": table.name, "row": row, "column": column, **asdict(cell)}
+            for row, cells in table.cells.items()
+            for column, cell in cells.items()
+        ]
+    columns = ["table", "row", "column", *(part.name for part in fields(Cell)), "note"]
+    return csv_text(DataFrame(lines, columns=columns))
+
+
+def _grid(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    grid = [[escape(heading) for heading in [table.corner, *table.columns]]]
+    for row, cells in table.cells.items():
+        label = f"{row} [{table.footnotes[row]}]" if row in table.footnotes else row
+        grid.append([escape(label), *(_text(c, table.significant, escape, bold) for c in cells.values())])
+    return grid
+
+
+def _text(cell: Cell, significant: bool, escape: Callable[[str], str], bold: str) -> str:
+    """Such as `31.9±4.1† (31.90)`."""
+    decimals = max(0, 2 - math.floor(math.log10(cell.value))) if significant and cell.value > 0 else 1
+    value = "n/a" if math.isnan(cell.value) else f"{cell.value:.{decimals}f}"
+    spread = "".join(f"±{size:.{decimals}f}" for size in (cell.sd, cell.ci95) if not math.isnan(size))
+    published = "" if math.isnan(cell.published) else f" ({cell.published:.2f}{cell.published_marks})"
+    return (bold.format(value) if cell.best else value) + escape(spread + cell.marks + published)
+
+
+FORMATS: dict[str, Callable[[list[Table]], str]] = {
+    "md": lambda tables: "\n".join(map(_as_markdown, tables)),
+    "latex": lambda tables: "\n".join(map(_as_latex, tables)),
+    "csv": _as_csv,
+}
