@@ -80,7 +80,7 @@ REQUIRED_IF_OK = ["targets", "micro_f1", "robust_accuracy"]
 # Spreadsheets run text that starts like this. The apostrophe is listed so that quoting can be undone.
 _FORMULA = r"([ \t\r\n=+\-@'])"
 _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
-    COUNT: (int, "a whole number"),
+    COUNT: (lambda text: int(text.removesuffix(".0")), "a whole number"),
     NUMBER: (float, "a plain number such as 31.5"),
     FLAG: (lambda text: bool(["false", "true"].index(text.lower())), "True or False"),
 }
