@@ -1,0 +1,29 @@
+"""What plugins provide, and what they are given."""
+
+from harness.contracts.attack import Attack
+from harness.contracts.candidates import Candidates, Star
+from harness.contracts.defense import Defense, Detector, Purifier
+from harness.contracts.legality import check_flips
+from harness.contracts.losses import log_odds, margin
+from harness.contracts.task import Learned, Targets, Task
+from harness.contracts.victim import Training, Victim, build_victim, metapaths_of, train_victim
+
+__all__ = [
+    "Attack",
+    "Candidates",
+    "Defense",
+    "Detector",
+    "Learned",
+    "Purifier",
+    "Star",
+    "Targets",
+    "Task",
+    "Training",
+    "Victim",
+    "build_victim",
+    "check_flips",
+    "log_odds",
+    "margin",
+    "metapaths_of",
+    "train_victim",
+]

@@ -1,0 +1,23 @@
+"""Runs a victim, written once, on a whole graph or on thousands of edited copies at a time."""
+
+from harness.engine.edits import Probe
+from harness.engine.hop import Nodes, RelationHop
+from harness.engine.metapath import MetaPathHop
+from harness.engine.model import Model
+from harness.engine.oracle import oracle_logits
+from harness.engine.plan import Reach
+from harness.engine.scores import Message, Score
+from harness.engine.view import View
+
+__all__ = [
+    "Message",
+    "MetaPathHop",
+    "Model",
+    "Nodes",
+    "Probe",
+    "Reach",
+    "RelationHop",
+    "Score",
+    "View",
+    "oracle_logits",
+]

@@ -1,0 +1,39 @@
+"""What an attack provides."""
+
+from typing import ClassVar, Literal
+
+from harness.contracts.task import Learned, Targets, Task
+from harness.contracts.victim import Victim
+from harness.graph import Flips
+from harness.settings import Settings
+
+
+class Attack(Settings):
+    """A subclass declares its settings as fields, and writes `perturb`."""
+
+    needs: ClassVar[Literal["scores", "gradients"]] = "gradients"
+    surrogate: ClassVar[type[Victim] | None] = None
+    """A model of the attack's own, which the harness trains and hands over in place of any victim."""
+
+    @property
+    def note(self) -> str:
+        """What the tables must say of this attack, such as that it is a reconstruction."""
+        return ""
+
+    @property
+    def uses_links(self) -> bool:
+        """Whether `task.links` is needed, even if the threat model has no filter."""
+        return False
+
+    @property
+    def uses_victims(self) -> tuple[str, ...]:
+        """Victims that the attack loads by name, so that editing one of them invalidates cached flips."""
+        return ()
+
+    def fit(self, task: Task) -> Learned:
+        """Train on `task.training`, choosing on `task.validation`. Torch's generator is seeded."""
+        return {}
+
+    def perturb(self, task: Task, targets: Targets) -> Flips:
+        """Flips for each target, on its own copy of the clean graph. Take randomness from `task.uniform`."""
+        raise NotImplementedError

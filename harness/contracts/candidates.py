@@ -1,0 +1,175 @@
+"""The flips open to a batch of targets, as the columns of one matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from harness.contracts.losses import log_odds
+from harness.contracts.task import Targets, Task
+from harness.engine import Probe
+from harness.graph import Channel, Flips
+
+_BARRED = float("-inf")
+
+
+class Star(NamedTuple):
+    """Every pair on a channel between one node per target (-1 for none) and all possible senders."""
+
+    channel: Channel
+    centre: Tensor
+
+
+class Candidates:
+    """Columns are the pairs at the target, then those of any further `stars`, then any `listed` deletions.
+
+    `barred` is -inf where the threat model, `relation` or the link score `delta` rules a flip out, else 0.
+    A choice of columns is an index tensor [targets, k], with -1 for none.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        targets: Targets,
+        *,
+        relation: str | None = None,
+        delta: float = 0.0,
+        stars: Sequence[Star] = (),
+        listed: Flips | None = None,
+    ) -> None:
+        self.task, self.targets, self._delta = task, targets, max(delta, task.threat.filter)
+        graph, threat = task.graph, task.threat
+        self._open = [threat.permits(r.name) and relation in (None, r.name) for r in graph.schema.relations]
+        own = [Star(c, targets.nodes) for c in graph.schema.channels if c.receiver == task.dataset.target]
+        own = [star for star in own if self._open[star.channel.relation]]
+        anywhere = threat.scope == "anywhere"
+        self.stars = own + [star for star in stars if anywhere and self._open[star.channel.relation]]
+        self.listed = listed if anywhere and listed is not None else Flips.none(len(targets), graph.device)
+        self.widths = [*(graph.counts[star.channel.sender] for star in self.stars), self.listed.slots]
+        self._own, self._starts, self.width = len(own), [0, *accumulate(self.widths)][:-1], sum(self.widths)
+
+    @cached_property
+    def barred(self) -> Tensor:
+        kinds, schema = self.task.threat.kinds, self.task.graph.schema
+        barred = self.task.model.clean.new_full(
+            (len(self.targets), self.width), _BARRED if kinds == "delete" else 0
+        )
+        *parts, listed = barred.split(self.widths, dim=1)
+        if self._delta and kinds != "delete":
+            assert self.task.links is not None, "an attack that filters must declare uses_links"
+            for (channel, centre), part in zip(self.stars, parts, strict=True):
+                passes = self.task.links.of_star(channel, centre).ge_(self.task.links.cut(self._delta))
+                part.copy_(passes.reciprocal_().neg_().add_(1))  # 1 → 0 and 0 → -inf
+        barred[self._edges(self.stars)] = _BARRED if kinds == "add" else 0
+        for index, ((channel, centre), part) in enumerate(zip(self.stars, parts, strict=True)):
+            part[centre < 0] = _BARRED
+            # A node cannot join itself, and a pair that two stars share belongs to the first.
+            taken = [star.centre for star in self.stars[:index] if star.channel == schema.mirror(channel)]
+            for node in [*taken, *([centre] if channel.receiver == channel.sender else [])]:
+                (row,) = (node >= 0).nonzero(as_tuple=True)
+                part[row, node[row]] = _BARRED
+        if self.listed.slots:
+            is_open = torch.tensor(self._open, device=barred.device)[self.listed.relation]
+            listed.zero_().masked_fill_(~(self.listed.used & is_open) | (kinds == "add"), _BARRED)
+        return barred
+
+    @cached_property
+    def existing(self) -> Tensor:
+        """The columns of the target's own edges, whose flips are deletions."""
+        row, column = self._edges(self.stars[: self._own])
+        row, order = row.sort(stable=True)
+        slot = torch.arange(len(row), device=row.device) - torch.searchsorted(row, row)
+        columns = row.new_full((len(self.targets), int(slot.max()) + 1 if len(row) else 0), -1)
+        return columns.index_put_((row, slot), column[order])
+
+    @cached_property
+    def deletes(self) -> Tensor:
+        """1 where a flip deletes, and 0 where it adds."""
+        deletes = torch.zeros_like(self.barred)
+        deletes[self._edges(self.stars)] = 1
+        deletes[:, self._starts[-1] :] = 1
+        return deletes
+
+    def flips(self, columns: Tensor) -> Flips:
+        """The flips that the columns stand for."""
+        triples = columns.new_full((*columns.shape, 3), -1)
+        for (channel, centre), start, width in zip(self.stars, self._starts, self.widths, strict=False):
+            ends = [centre[:, None].expand_as(columns), columns - start]
+            flip = torch.stack(
+                [torch.full_like(columns, channel.relation), *ends[:: -1 if channel.reverse else 1]], 2
+            )
+            triples = torch.where(((columns >= start) & (columns < start + width))[..., None], flip, triples)
+        if self.listed.slots:
+            slot = columns - self._starts[-1]
+            triples = torch.where(slot[..., None] >= 0, self.listed.pick(slot.clamp(min=0)).triples, triples)
+        return Flips(triples)
+
+    def top(self, scores: Tensor, count: int | None = None) -> Tensor:
+        """The allowed columns of highest score: `count` of them, or as many as each target's budget."""
+        best, columns = (scores.detach() + self.barred).topk(
+            min(count or self.targets.budget, self.width), dim=1
+        )
+        affordable = torch.arange(columns.shape[1], device=columns.device) < self.targets.budgets[:, None]
+        return torch.where((best > _BARRED) & (affordable | bool(count)), columns, -1)
+
+    def logits(self, amounts: Tensor, picked: Tensor) -> Tensor:
+        """The model's logits with every flip made by its amount, [targets, columns] in [0, 1].
+
+        The `picked` columns and the target's own edges are really edited. The other pairs of the stars
+        count as untouched, and still get their gradient.
+        """
+        repeated = (self.existing[:, :, None] == picked[:, None]).any(2)
+        columns = torch.cat([self.existing.masked_fill(repeated, -1), picked], dim=1)
+        made, probed = _Route.apply(amounts, columns, self._edges(self.stars[self._own :]))
+        parts = probed.split(self.widths, dim=1)
+        probes = [
+            Probe(c, centre.clamp(min=0), part) for (c, centre), part in zip(self.stars, parts, strict=False)
+        ]
+        return self.task.model.relaxed(self.targets.nodes, self.flips(columns), made, probes)
+
+    def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:
+        """After the `chosen` flips, the first-order fall in the loss from each further one, or -inf if barred."""
+        row, slot = (chosen >= 0).nonzero(as_tuple=True)
+        amounts = torch.zeros_like(self.barred)
+        amounts[row, chosen[row, slot]] = 1
+        with torch.enable_grad():
+            total = -loss(self.logits(amounts.requires_grad_(), chosen), self.targets.labels).sum()
+            gains = torch.autograd.grad(total, amounts)[0].add_(self.barred)
+        gains[row, chosen[row, slot]] = _BARRED
+        return gains
+
+    def _edges(self, stars: Sequence[Star]) -> tuple[Tensor, Tensor]:
+        """(row, column) of the stars' existing edges."""
+        rows, columns = [self.targets.nodes[:0]], [self.targets.nodes[:0]]
+        for star, start in zip(self.stars, self._starts, strict=False):
+            if any(star is wanted for wanted in stars):
+                (has_centre,) = (star.centre >= 0).nonzero(as_tuple=True)
+                owner, sender = self.task.graph.adjacency[star.channel].entries(star.centre[has_centre])
+                rows.append(has_centre[owner])
+                columns.append(start + sender)
+        return torch.cat(rows), torch.cat(columns)
+
+
+class _Route(torch.autograd.Function):
+    """Splits amounts into real flips and probes, and joins their gradients without copying the matrix.
+
+    A probe measures extra weight, so at an existing edge its sign is the opposite of a flip's.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, amounts: Tensor, columns: Tensor, probed_edges: tuple[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        ctx.columns, ctx.probed_edges = columns, probed_edges
+        return amounts.gather(1, columns.clamp(min=0)), amounts.view_as(amounts)
+
+    @staticmethod
+    def backward(ctx: Any, made: Tensor, probed: Tensor) -> tuple[Tensor | None, ...]:
+        row, slot = (ctx.columns >= 0).nonzero(as_tuple=True)
+        probed[ctx.probed_edges] *= -1
+        return probed.index_put_((row, ctx.columns[row, slot]), made[row, slot]), None, None

@@ -1,0 +1,96 @@
+"""What an attack is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness.engine import Model
+from harness.graph import Dataset, Flips, Graph
+from harness.links import LinkScores
+from harness.threat import Threat
+
+Learned = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Nodes to attack, the class to move each away from, and how many flips each may cost."""
+
+    nodes: Tensor
+    labels: Tensor
+    budgets: Tensor
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, which: Tensor | slice) -> Targets:
+        return Targets(self.nodes[which], self.labels[which], self.budgets[which])
+
+    @property
+    def budget(self) -> int:
+        """The largest of the budgets."""
+        return int(self.budgets.max())
+
+    def batches(self, size: int) -> Iterator[Targets]:
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+@dataclass(frozen=True)
+class Task:
+    """`dataset` has no test labels. `model` is the attacked model, which in a gray-box attack is the surrogate.
+
+    `learned` is what the attack's `fit` returned. Whatever is put in `diagnostics` is stored with the results.
+    """
+
+    dataset: Dataset
+    model: Model
+    threat: Threat = field(default_factory=Threat)
+    seed: int = 0
+    links: LinkScores | None = None
+    learned: Learned = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    progress: Callable[[float], None] = lambda done: None
+
+    @property
+    def graph(self) -> Graph:
+        return self.dataset.graph
+
+    @property
+    def batch_size(self) -> int:
+        """How many targets to work on at once, so that a matrix over their candidates stays small."""
+        entries = 1 << (21 if self.graph.device.type == "cpu" else 25)
+        return max(1, min(entries // sum(self.graph.counts.values()), entries >> 12))
+
+    @property
+    def training(self) -> Targets:
+        return self.targets(self.dataset.train, self.dataset.labels)
+
+    @property
+    def validation(self) -> Targets:
+        return self.targets(self.dataset.val, self.dataset.labels)
+
+    def targets(self, nodes: Tensor, labels: Tensor | None = None) -> Targets:
+        """Without `labels` (one per node of the type), each target's class is the model's clean prediction."""
+        budgets = torch.full_like(nodes, self.threat.budget)
+        if self.threat.per_degree is not None:
+            degree = self.graph.degree(self.dataset.target)[nodes]
+            budgets = (
+                (self.threat.per_degree * degree - 1e-4).ceil().long()
+            )  # 0.1 × 30 is just over 3 in floats
+        return Targets(nodes, self.model.clean[nodes].argmax(1) if labels is None else labels[nodes], budgets)
+
+    def uniform(self, targets: Targets, width: int, stream: int = 0) -> Tensor:
+        """[targets, width] numbers in [0, 1). A target's row depends on the seed, never on the batch."""
+        draws = np.empty((len(targets), width), dtype=np.float32)
+        for row, node in zip(draws, targets.nodes.tolist(), strict=True):
+            np.random.default_rng([self.seed, stream, node]).random(dtype=np.float32, out=row)
+        return torch.from_numpy(draws).to(self.graph.device, self.model.dtype)
+
+    def perturb_all(self, perturb: Callable[[Targets], Flips], targets: Targets) -> Flips:
+        return Flips.stack([perturb(batch) for batch in targets.batches(self.batch_size)])

@@ -1,0 +1,92 @@
+"""What a victim model provides, and how it is trained."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from harness.engine import Nodes, Reach, View
+from harness.errors import NotApplicableError
+from harness.graph import Dataset, Graph, MetaPath, Schema
+from harness.settings import Settings
+from harness.training import minimise
+
+
+class Training(Settings):
+    """Full-batch Adam on cross-entropy, keeping the epoch of lowest validation loss.
+
+    `fanout` caps each node's meta-path neighbours during training. Scores always use them all.
+    """
+
+    lr: PositiveFloat = 0.005
+    weight_decay: NonNegativeFloat = 1e-4
+    epochs: PositiveInt = 100
+    patience: PositiveInt = 20
+    dropout: float = Field(0.5, ge=0, lt=1)
+    fanout: PositiveInt | None = None
+
+
+class Victim(nn.Module):
+    """A node classifier that reaches the graph through a view's operators only.
+
+    A subclass has the constructor `(schema, classes, settings)`, which sets `reach`, and a `forward`.
+    """
+
+    Settings: ClassVar[type[Training]] = Training
+    exact_gradient: ClassVar[bool] = True
+    """False if the backward pass is a stand-in, as for a hard mask."""
+
+    reach: Reach
+
+    def forward(self, view: View) -> Nodes:
+        """Class scores for the rows that leave the last hop."""
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The optimiser's groups, for parameters that need a rate of their own."""
+        return [{"params": list(self.parameters())}]
+
+
+def metapaths_of(schema: Schema) -> tuple[str, dict[str, MetaPath]]:
+    """The node type that the meta-paths join, and the paths by name."""
+    kinds = {path[0].receiver for path in schema.metapaths.values()}
+    if len(kinds) != 1:
+        raise NotApplicableError("this model needs meta-paths, all starting at the target type")
+    return kinds.pop(), schema.metapaths
+
+
+def build_victim(kind: type[Victim], settings: Training, graph: Graph, classes: int) -> Victim:
+    """Initialised on the CPU, so that a seed gives the same start on every device."""
+    with torch.device("cpu"):
+        return kind(graph.schema, classes, settings).to(graph.device)
+
+
+def train_victim(
+    victim: Victim,
+    settings: Training,
+    dataset: Dataset,
+    progress: Callable[[float], None] = lambda done: None,
+) -> None:
+    def loss_on(nodes: Tensor) -> Callable[[], Tensor]:
+        nodes = nodes.unique()
+        view = View.whole(dataset.graph, victim.reach, {dataset.target: nodes}, fanout=settings.fanout)
+        return lambda: F.cross_entropy(victim(view)[dataset.target], dataset.labels[nodes])
+
+    training, validation = loss_on(dataset.train), loss_on(dataset.val)
+    optimizer = torch.optim.Adam(
+        victim.parameter_groups(), settings.lr, weight_decay=settings.weight_decay, fused=True
+    )
+    minimise(
+        victim,
+        optimizer,
+        lambda _: training(),
+        lambda: float(validation()),
+        steps=settings.epochs,
+        patience=settings.patience,
+        progress=progress,
+    )

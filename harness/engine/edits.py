@@ -1,0 +1,97 @@
+"""A batch of worlds: the clean graph, plus each world's weighted flips."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from harness.engine.rows import Level, Rows
+from harness.graph import Channel, Csr, Flips, Graph
+
+
+class Probe(NamedTuple):
+    """Asks for the gradient of every edge that one node per world could hear on a channel.
+
+    `weights` is [worlds, senders]. It counts as zero, and receives the gradient of extra edge weight.
+    That leaves out what the edge would do to its far end.
+    """
+
+    channel: Channel
+    node: Tensor
+    weights: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """The flipped edges of one channel, ordered by world. `was` is 1 for an edge of the clean graph."""
+
+    worlds: int
+    world: Tensor
+    receiver: Tensor
+    sender: Tensor
+    was: Tensor
+    weight: Tensor
+
+    @cached_property
+    def delta(self) -> Tensor:
+        return self.weight - self.was
+
+    @cached_property
+    def by_world(self) -> Csr:
+        count = len(self.world)
+        return Csr.from_rows(self.world, torch.arange(count, device=self.world.device), (self.worlds, count))
+
+
+class Edits:
+    """`amounts` says how far each flip goes, from 0 (not at all) to 1. Gradients flow back to it."""
+
+    def __init__(self, graph: Graph, flips: Flips, amounts: Tensor, probes: Sequence[Probe] = ()) -> None:
+        self.graph, self.worlds, self.probes, self.dtype = graph, len(flips), probes, amounts.dtype
+        self.changes: dict[Channel, Changes] = {}
+        for channel in graph.schema.channels:
+            if channel.reverse:
+                continue
+            world, slot = (flips.relation == channel.relation).nonzero(as_tuple=True)
+            _, head, tail = flips.triples[world, slot].T
+            was = (graph.adjacency[channel].find(head, tail) >= 0).to(self.dtype)
+            weight = was + (1 - 2 * was) * amounts[world, slot]
+            mirror = graph.schema.mirror(channel)
+            if mirror == channel:
+                world, was, weight = (x.repeat_interleave(2) for x in (world, was, weight))
+                head, tail = torch.stack([head, tail], 1).flatten(), torch.stack([tail, head], 1).flatten()
+            self.changes[mirror] = Changes(self.worlds, world, tail, head, was, weight)
+            self.changes[channel] = Changes(self.worlds, world, head, tail, was, weight)
+
+    @classmethod
+    def none(cls, graph: Graph, dtype: torch.dtype, worlds: int = 1) -> Edits:
+        amounts = torch.empty(worlds, 0, dtype=dtype, device=graph.device)
+        return cls(graph, Flips.none(worlds, graph.device), amounts)
+
+    @cached_property
+    def world_ids(self) -> Tensor:
+        return torch.arange(self.worlds, device=self.graph.device)
+
+    def no_rows(self) -> Level:
+        return dict.fromkeys(self.graph.counts, Rows(self.world_ids[:0], self.worlds))
+
+    def receivers(self, *channels: Channel) -> Rows:
+        """The rows that hear a flipped or probed edge on one of these channels, which share a receiver type."""
+        pairs = [(self.changes[channel].receiver, self.changes[channel].world) for channel in channels]
+        pairs += [(probe.node, self.world_ids) for probe in self.probes if probe.channel in channels]
+        node, world = (torch.cat([self.world_ids[:0], *(pair[i] for pair in pairs)]) for i in (0, 1))
+        return Rows.of(node, world, self.worlds)
+
+    def senders(self, channel: Channel, rows: Rows) -> Rows:
+        """The rows that `rows` hear on a channel, before or after the flips."""
+        if len(rows) == 0:
+            return rows
+        owner, sender = self.graph.adjacency[channel].entries(rows.node)
+        changes = self.changes[channel]
+        heard = rows.find(changes.receiver, changes.world) >= 0
+        world = torch.cat([rows.world[owner], changes.world[heard]])
+        return Rows.of(torch.cat([sender, changes.sender[heard]]), world, self.worlds)

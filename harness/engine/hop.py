@@ -1,0 +1,103 @@
+"""One round of messages along the relations: the operators that victims are written in."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+
+from torch import Tensor
+
+from harness.engine.attention import Diagonal, Softmax
+from harness.engine.edits import Edits
+from harness.engine.rows import Level, Table, Tape
+from harness.engine.scores import Message
+from harness.graph import Channel
+
+Nodes = dict[str, Tensor]
+"""An activation: for each node type, a tensor with a row per row of the view."""
+
+
+class Hop:
+    """Leads from the rows of one level to those of the next. The two sets differ, so a node's
+    own state crosses through `own`, as its neighbours' states do through the other operators.
+    """
+
+    def __init__(self, edits: Edits, inputs: Level, outputs: Level, tape: Tape) -> None:
+        self.edits, self.inputs, self.outputs, self.tape = edits, inputs, outputs, tape
+
+    @property
+    def types(self) -> list[str]:
+        """The node types that receive."""
+        return list(self.outputs)
+
+    def own(self, h: Mapping[str, Tensor]) -> Nodes:
+        """Each receiver's own row of `h`."""
+        return {kind: self.own_rows(kind, h[kind]) for kind in self.types if kind in h}
+
+    def own_rows(self, kind: str, x: Tensor) -> Tensor:
+        table = self.table(kind, x)
+        if table.recorded is None and len(table.rows) == len(self.outputs[kind]):
+            return x
+        return table.at(self.outputs[kind].node, self._own_positions[kind])
+
+    def table(self, kind: str, x: Tensor) -> Table:
+        return Table(self.inputs[kind], x, self.tape.swap(x))
+
+    @cached_property
+    def _own_positions(self) -> Nodes:
+        return {kind: self.inputs[kind].find(rows.node, rows.world) for kind, rows in self.outputs.items()}
+
+
+class RelationHop(Hop, ABC):
+    """Sender tensors have the rows that came in. Receiver terms and results have the rows that go out."""
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        """The directions of relations that reach a receiver."""
+        return [channel for channel in self.edits.graph.schema.channels if channel.receiver in self.outputs]
+
+    @cached_property
+    def loops(self) -> list[Channel]:
+        """The receivers' self-loops, as channels."""
+        return [loop for loop in self.edits.graph.schema.loops if loop.receiver in self.outputs]
+
+    def sum(self, channel: Channel, x: Tensor) -> Tensor:
+        """Σ_u w_vu x_u, for `x` of shape [rows, d]."""
+        return self.own_rows(channel.sender, x) if channel.is_loop else self._sum(channel, x)
+
+    def mean(self, channel: Channel, x: Tensor) -> Tensor:
+        """Σ_u w_vu x_u / (Σ_u w_vu + π_v): the mean over neighbours, and zero without any."""
+        return self.sum(channel, x) / (self.degree(channel) + self.vacancy(channel))
+
+    def attend(self, messages: Mapping[Channel, Message], dropout: float = 0.0) -> Nodes:
+        """Σ_u α_vu value_u, with one softmax over the node itself and its edges on all given channels.
+
+        `messages` must cover `loops`. `dropout` applies to α.
+        """
+        results = {}
+        for loop in self.loops:
+            kind, (score, values) = loop.receiver, messages[loop]
+            itself = Message(
+                score._replace(sender=self.own_rows(kind, score.sender)), self.own_rows(kind, values)
+            )
+            heard = {c: message for c, message in messages.items() if c.receiver == kind and c != loop}
+            results[kind] = self._attend(Softmax.over(Diagonal(), itself, dropout), heard, dropout)
+        return results
+
+    @abstractmethod
+    def degree(self, channel: Channel) -> Tensor:
+        """Σ_u w_vu, as a column."""
+
+    @abstractmethod
+    def vacancy(self, channel: Channel) -> Tensor:
+        """π_v = Π_u (1 − w_vu), as a column: 1 without neighbours, else 0.
+
+        In a denominator it prevents 0/0, and gives a node's only edge a gradient.
+        """
+
+    @abstractmethod
+    def _sum(self, channel: Channel, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _attend(self, softmax: Softmax, messages: Mapping[Channel, Message], dropout: float) -> Tensor: ...

@@ -1,0 +1,171 @@
+"""One round of messages along meta-paths. Rows of the meta-path graph exist only a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from harness.engine import kernels, walks
+from harness.engine.attention import Dense, Softmax, Sparse, block_rows
+from harness.engine.edits import Edits
+from harness.engine.hop import Hop
+from harness.engine.rows import Level, Table, Tape
+from harness.engine.scores import Message
+from harness.graph import Csr, MetaPath
+
+Purifier = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""New edge weights from (edge weights, transit prior, dot product over all heads), each [rows, senders]."""
+
+_SPARSE_BELOW = 0.03
+
+
+class MetaPathHop(Hop):
+    """With `fanout`, each row keeps a fixed sample of about that many neighbours, weighted to stand for all."""
+
+    def __init__(
+        self, edits: Edits, inputs: Level, outputs: Level, tape: Tape, fanout: int | None = None
+    ) -> None:
+        super().__init__(edits, inputs, outputs, tape)
+        self._fanout = fanout
+        self._samples: dict[tuple[tuple[MetaPath, ...], bool], Sparse] = {}
+
+    def attend(
+        self,
+        paths: Sequence[MetaPath],
+        message: Message,
+        dropout: float = 0.0,
+        *,
+        loops: bool = False,
+        uniform: float = 0.0,
+        purify: Purifier | None = None,
+    ) -> Tensor:
+        """Σ_u α_vu value_u over the nodes that any of the paths reaches, each counted once.
+
+        `loops` makes a node its own neighbour even without a round trip. `uniform` is the share of α
+        that is a plain mean. `purify` picks the neighbours that enter the softmax, on a single path.
+        """
+        kind, (score, values) = paths[0][0].receiver, message
+        tables = self.table(kind, score.sender), self.table(kind, values)
+
+        def over(rows: Tensor, block: Dense | Sparse, terms: Tensor, offers: Tensor) -> Tensor:
+            some = Message(
+                score._replace(receiver=score.receiver.index_select(0, rows), sender=terms), offers
+            )
+            if purify is not None:
+                assert isinstance(block, Dense) and block.weights is not None
+                prior = self._columns(kind, rows, walks.transit(self.edits, paths[0], *self._at(kind, rows)))
+                similarity = (terms.flatten(1) @ some.score.receiver.flatten(1).T).T
+                block = Dense(purify(block.weights, prior, similarity))
+            block = _thinned(block)
+            attended = Softmax.over(block, some, dropout).result()
+            return attended.lerp(_mean(block, offers), uniform) if uniform else attended
+
+        return self._by_blocks(paths, loops, tables, over, sample=purify is None)
+
+    def mean(self, paths: Sequence[MetaPath], x: Tensor, *, loops: bool = False) -> Tensor:
+        """The mean of `x` over the same neighbours."""
+        tables = [self.table(paths[0][0].receiver, x)]
+        return self._by_blocks(
+            paths, loops, tables, lambda _, block, offers: _mean(block, offers), sample=True
+        )
+
+    def _by_blocks(
+        self,
+        paths: Sequence[MetaPath],
+        loops: bool,
+        tables: Sequence[Table],
+        over: Callable[..., Tensor],
+        sample: bool,
+    ) -> Tensor:
+        """Call `over(rows, block, *senders' tensors)` for blocks of rows, and put the results in row order."""
+        kind = paths[0][0].receiver
+        order = self.outputs[kind].by_world.col
+        if sample and self._fanout:
+            return over(order, self._sample(tuple(paths), loops), *(table.fresh for table in tables))
+        results = [
+            over(rows, Dense(weights), *(self._senders(kind, rows, table) for table in tables))
+            for rows, weights in self._blocks(paths, loops, heads=tables[-1].fresh.shape[1:-1].numel())
+        ]
+        return torch.cat(results).index_select(0, order.argsort())
+
+    def _blocks(self, paths: Sequence[MetaPath], loops: bool, heads: int) -> Iterator[tuple[Tensor, Tensor]]:
+        kind, graph = paths[0][0].receiver, self.edits.graph
+        step = max(64, block_rows(heads * graph.counts[kind], graph.device))
+        for rows in self.outputs[kind].by_world.col.split(step):
+            node, world = self._at(kind, rows)
+            reached = reduce(_either, (walks.reachability(self.edits, path, node, world) for path in paths))
+            yield rows, self._columns(kind, rows, reached.scatter(0, node[None], 1.0) if loops else reached)
+
+    def _sample(self, paths: tuple[MetaPath, ...], loops: bool) -> Sparse:
+        if (paths, loops) not in self._samples:
+            assert self._fanout is not None
+            kind, entries = paths[0][0].receiver, []
+            for rows, weights in self._blocks(paths, loops, heads=1):
+                chance = (self._fanout / weights.sum(1)).clamp(max=1)
+                itself = self.inputs[kind].find(*self._at(kind, rows))[:, None]
+                drawn = torch.rand_like(weights).lt_(chance[:, None]).scatter_(1, itself, 1.0)
+                row, col = (drawn * weights).nonzero(as_tuple=True)
+                entries.append((rows[row], col, torch.where(col == itself[row, 0], 1.0, 1 / chance[row])))
+            row, col, weight = map(torch.cat, zip(*entries, strict=True))
+            shape = len(self.outputs[kind]), len(self.inputs[kind])
+            self._samples[paths, loops] = Sparse(Csr.from_rows(row, col, shape), weight)
+        return self._samples[paths, loops]
+
+    def _at(self, kind: str, rows: Tensor) -> tuple[Tensor, Tensor]:
+        return self.outputs[kind].node[rows], self.outputs[kind].world[rows]
+
+    def _changed(self, kind: str, rows: Tensor) -> Tensor:
+        """The input rows of the worlds that a block touches."""
+        return self.inputs[kind].by_world.entries(self.outputs[kind].world[rows].unique_consecutive())[1]
+
+    def _senders(self, kind: str, rows: Tensor, table: Table) -> Tensor:
+        """A block's senders: every node as recorded, then the changed ones."""
+        if table.recorded is None:
+            return table.fresh
+        changed = self._changed(kind, rows)
+        return (
+            torch.cat([table.recorded, table.fresh.index_select(0, changed)])
+            if len(changed)
+            else table.recorded
+        )
+
+    def _columns(self, kind: str, rows: Tensor, by_node: Tensor) -> Tensor:
+        """From [nodes, rows] to [rows, senders], to match `_senders`."""
+        inputs = self.inputs[kind]
+        if not self.tape.is_replaying:
+            return (by_node if len(inputs) == len(by_node) else by_node.index_select(0, inputs.node)).T
+        changed = self._changed(kind, rows)
+        if len(changed) == 0:
+            return by_node.T
+        node = inputs.node[changed]
+        moved = by_node.index_select(0, node) * (
+            inputs.world[changed, None] == self.outputs[kind].world[rows]
+        )
+        return torch.cat([by_node.index_add(0, node, moved, alpha=-1), moved]).T
+
+
+def _either(a: Tensor, b: Tensor) -> Tensor:
+    return (a + b).addcmul_(a, b, value=-1)
+
+
+def _thinned(block: Dense | Sparse) -> Dense | Sparse:
+    """A mostly empty block as a sparse one, unless its absent edges need gradients."""
+    weights = block.weights
+    if isinstance(block, Sparse) or weights is None or weights.requires_grad:
+        return block
+    if weights.sum() > _SPARSE_BELOW * weights.numel():
+        return block
+    sender, row = weights.T.nonzero(as_tuple=True)
+    row, order = row.sort(stable=True)
+    sender = sender[order]
+    return Sparse(Csr.from_rows(row, sender, (weights.shape[0], weights.shape[1])), weights[row, sender])
+
+
+def _mean(block: Dense | Sparse, values: Tensor) -> Tensor:
+    weights, flat = block.weights, values.flatten(1)
+    assert weights is not None
+    total = kernels.spmm(block.pattern, weights, flat) if isinstance(block, Sparse) else weights @ flat
+    return (total / block.total(weights[None]).T.clamp(min=1)).view(-1, *values.shape[1:])

@@ -1,0 +1,77 @@
+"""A trained victim on a fixed graph, scored and differentiated in many edited worlds at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from harness.engine import plan
+from harness.engine.edits import Edits, Probe
+from harness.engine.plan import Reach
+from harness.engine.rows import Rows, Tape
+from harness.engine.view import View
+from harness.graph import Flips, Graph
+
+
+class Model:
+    """Freezes `network` and records one clean pass, which every later call builds on.
+
+    `clean` has the clean logits of all nodes of the `target` type. `passes` counts the worlds evaluated.
+    """
+
+    def __init__(self, network: nn.Module, reach: Reach, graph: Graph, target: str) -> None:
+        self.network, self.reach, self.graph, self.target = (
+            network.eval().requires_grad_(False),
+            reach,
+            graph,
+            target,
+        )
+        self.dtype, self.passes = next(network.parameters()).dtype, 0
+        tape, averages = Tape(record=True), Tape(record=True)
+        view = View.whole(graph, reach, {target: None}, self.dtype, tape=tape, averages=averages)
+        self.clean: Tensor = network(view)[target]
+        self._recorded, self.averages = tape.entries, averages.entries
+
+    @torch.no_grad()
+    def logits(self, nodes: Tensor, flips: Flips) -> Tensor:
+        """Exact logits, each target in its own world. `nodes` is [targets], or [targets, k] for several a world."""
+        step = max(1, self._worlds_per_batch // nodes[0].numel()) if len(nodes) else 1
+        batches = [self.clean[nodes[:0]]]
+        for start in range(0, len(nodes), step):
+            some = flips[start : start + step]
+            edits = Edits(self.graph, some, self.clean.new_ones(some.used.shape))
+            batches.append(self._run(nodes[start : start + step], edits, exact=True))
+        return torch.cat(batches)
+
+    def relaxed(
+        self,
+        nodes: Tensor,
+        flips: Flips,
+        amounts: Tensor,
+        probes: Sequence[Probe] = (),
+        *,
+        exact: bool = False,
+    ) -> Tensor:
+        """Logits with each flip made by an amount in [0, 1], differentiable in the amounts and the probes.
+
+        Beyond three hops, effects that pass through distant nodes are left out unless `exact`.
+        """
+        return self._run(nodes, Edits(self.graph, flips, amounts, probes), exact)
+
+    def _run(self, nodes: Tensor, edits: Edits, exact: bool) -> Tensor:
+        self.passes += len(nodes)
+        world = edits.world_ids.view(-1, *[1] * (nodes.dim() - 1))
+        outputs = Rows.of(nodes, world, edits.worlds)
+        rows = plan.exact_rows if exact or self.reach.is_local else plan.nearby_rows
+        levels = rows(edits, self.reach, {self.target: outputs})
+        tape, averages = Tape(replay=self._recorded), Tape(replay=self.averages)
+        view = View(edits, self.reach, levels, [self.target], tape, averages)
+        return self.network(view)[self.target][outputs.find(nodes, world)]
+
+    @property
+    def _worlds_per_batch(self) -> int:
+        """A far-reaching model may need a row for every node in every world."""
+        worlds = 1024 if self.reach.is_local else 200_000 // sum(self.graph.counts.values())
+        return worlds if self.graph.device.type == "cpu" else 16 * worlds

@@ -1,0 +1,119 @@
+"""Walks from given rows through their worlds, without building any product of whole relations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from harness.engine import kernels
+from harness.engine.edits import Edits
+from harness.engine.rows import Rows, Table
+from harness.graph import Channel, MetaPath
+
+
+def reachability(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:
+    """[nodes at the path's end, walkers]: min(1, number of walks), taken hop by hop."""
+    reached = _first_step(edits, path[0], node, world)
+    for channel in path[1:]:
+        reached = _step(edits, channel, reached, world).clamp(max=1)
+    return reached
+
+
+def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:
+    """[nodes at the path's end, walkers]: the chance that a random walk back from there ends at the walker."""
+    chance = _first_step(edits, path[0], node, world)
+    for index, channel in enumerate(path):
+        if index:
+            chance = _step(edits, channel, chance, world)
+        back = edits.graph.schema.mirror(channel)
+        changes, degree = edits.changes[back], edits.graph.adjacency[back].degree.to(edits.dtype)
+        walker, flip = changes.by_world.entries(world)
+        degree = degree[:, None].repeat(1, len(node))
+        degree.index_put_((changes.receiver[flip], walker), changes.delta[flip], accumulate=True)
+        chance = chance / degree.clamp(min=1)
+    return chance
+
+
+def closed_walks(edits: Edits, kind: str, rows: Rows, factors: Sequence[Mapping[Channel, Table]]) -> Tensor:
+    """For each row, the sum over walks back to itself of the product of w · factor[channel][receiver].
+
+    `factors[0]` weighs the step that leaves the row, and so on.
+    """
+    width = next(iter(factors[0].values())).fresh.shape[1]
+    total = torch.zeros(len(rows), width, dtype=edits.dtype, device=rows.keys.device)
+    for cycle in _cycles(kind, kind, factors):
+        walker, node, product = (
+            torch.arange(len(rows), device=total.device),
+            rows.node,
+            torch.ones_like(total),
+        )
+        for index, channel in enumerate(cycle):
+            table, world = factors[index][channel], rows.world[walker]
+            product = product * table.at(node, table.rows.find(node, world))
+            home = rows.node[walker] if index == len(cycle) - 1 else None
+            owner, node, weight = _edges(edits, channel, node, world, home)
+            walker, product = walker[owner], product.index_select(0, owner) * weight[:, None]
+        total = total.index_add(0, walker, product)
+    return total
+
+
+def _cycles(start: str, end: str, steps: Sequence[Mapping[Channel, Table]]) -> Iterator[MetaPath]:
+    if not steps:
+        if start == end:
+            yield ()
+        return
+    for channel in steps[0]:
+        if channel.receiver == start:
+            yield from ((channel, *rest) for rest in _cycles(channel.sender, end, steps[1:]))
+
+
+def _edges(
+    edits: Edits, channel: Channel, node: Tensor, world: Tensor, only: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """(walker, sender, weight) for what each walker hears, or for `only` one sender each.
+
+    A flip is listed beside the clean edge as its change in weight, which suits any sum.
+    """
+    clean, changes = edits.graph.adjacency[channel], edits.changes[channel]
+    walker, flip = changes.by_world.entries(world)
+    heard = changes.receiver[flip] == node[walker]
+    if only is None:
+        owner, sender = clean.entries(node)
+    else:
+        (owner,) = (clean.find(node, only) >= 0).nonzero(as_tuple=True)
+        sender, heard = only[owner], heard & (changes.sender[flip] == only[walker])
+    walker, flip = walker[heard], flip[heard]
+    weight = torch.cat([changes.was.new_ones(len(owner)), changes.delta[flip]])
+    return torch.cat([owner, walker]), torch.cat([sender, changes.sender[flip]]), weight
+
+
+def _first_step(edits: Edits, channel: Channel, node: Tensor, world: Tensor) -> Tensor:
+    walker, sender, weight = _edges(edits, channel, node, world)
+    reached = weight.new_zeros(edits.graph.counts[channel.sender], len(node))
+    reached = reached.index_put_((sender, walker), weight, accumulate=True)
+    for probe in edits.probes:
+        if probe.channel == channel:
+            reached = _probed(reached, probe.weights, world, (probe.node[world] == node).to(edits.dtype))
+    return reached
+
+
+def _step(edits: Edits, channel: Channel, mass: Tensor, world: Tensor) -> Tensor:
+    """Push each walker's column of `mass` from the channel's receivers to its senders."""
+    changes = edits.changes[channel]
+    walker, flip = changes.by_world.entries(world)
+    pushed = kernels.spmm(edits.graph.adjacency[edits.graph.schema.mirror(channel)], None, mass)
+    moved = changes.delta[flip] * mass[changes.receiver[flip], walker]
+    pushed = pushed.index_put_((changes.sender[flip], walker), moved, accumulate=True)
+    for probe in edits.probes:
+        if probe.channel == channel:
+            at_probe = mass.detach().gather(0, probe.node[world][None])[0]
+            pushed = _probed(pushed, probe.weights, world, at_probe)
+    return pushed
+
+
+def _probed(pushed: Tensor, weights: Tensor, world: Tensor, mass: Tensor) -> Tensor:
+    return kernels.tap(
+        pushed,
+        weights,
+        lambda grad: grad.new_zeros(weights.shape).index_add_(0, world, (grad * mass).T.contiguous()),
+    )

@@ -1,0 +1,45 @@
+"""Finds plugins by name, through entry points, and imports each only when it is asked for."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Literal
+
+from harness.errors import InputError, unknown
+
+Kind = Literal["victim", "attack", "defense"]
+KINDS: tuple[Kind, ...] = ("victim", "attack", "defense")
+
+_registered: dict[Kind, dict[str, type]] = {kind: {} for kind in KINDS}
+
+
+@cache
+def _installed(kind: Kind) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=f"ghattack.{kind}s")}
+
+
+def register(kind: Kind, name: str, plugin: type) -> None:
+    """Add a plugin class to this process, without installing a package."""
+    _registered[kind][name] = plugin
+
+
+def names(kind: Kind) -> list[str]:
+    return list(_installed(kind) | _registered[kind])
+
+
+def load(kind: Kind, name: str) -> Any:
+    """The plugin's class. One that is broken is an error here, and nowhere else."""
+    if name in _registered[kind]:
+        return _registered[kind][name]
+    if name not in _installed(kind):
+        raise unknown(kind, name, names(kind))
+    try:
+        return _installed(kind)[name].load()
+    except Exception as error:
+        raise InputError(f"{kind} {name!r} cannot be loaded: {type(error).__name__}: {error}") from error
+
+
+def settings_class(plugin: Any) -> Any:
+    """An attack or defense is its own settings. A victim is a torch module, so it keeps them apart."""
+    return getattr(plugin, "Settings", plugin)
