@@ -14,6 +14,7 @@ from harness.contracts.losses import log_odds
 from harness.contracts.task import Targets, Task
 from harness.engine import Probe
 from harness.graph import Channel, Flips
+from harness.graph.csr import by_row
 
 _BARRED = float("-inf")
 
@@ -81,11 +82,7 @@ class Candidates:
     @cached_property
     def existing(self) -> Tensor:
         """The columns of the target's own edges, whose flips are deletions."""
-        row, column = self._edges(self.stars[: self._own])
-        row, order = row.sort(stable=True)
-        slot = torch.arange(len(row), device=row.device) - torch.searchsorted(row, row)
-        columns = row.new_full((len(self.targets), int(slot.max()) + 1 if len(row) else 0), -1)
-        return columns.index_put_((row, slot), column[order])
+        return by_row(*self._edges(self.stars[: self._own]), len(self.targets))
 
     @cached_property
     def deletes(self) -> Tensor:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from harness.contracts.losses import margin
 from harness.engine import Model
 from harness.graph import Dataset, Flips, Graph
 from harness.links import LinkScores
@@ -92,5 +93,20 @@ class Task:
             np.random.default_rng([self.seed, stream, node]).random(dtype=np.float32, out=row)
         return torch.from_numpy(draws).to(self.graph.device, self.model.dtype)
 
-    def perturb_all(self, perturb: Callable[[Targets], Flips], targets: Targets) -> Flips:
-        return Flips.stack([perturb(batch) for batch in targets.batches(self.batch_size)])
+    def validate(self, perturb: Callable[[Targets], Flips]) -> float:
+        """The model's accuracy on the validation targets after these flips, with their mean margin to break ties.
+
+        This is an attack's own estimate: for a far-reaching model it is approximate.
+        """
+        margins = []
+        with torch.no_grad():
+            for targets in self.validation.batches(self.batch_size):
+                flips = perturb(targets)
+                logits = self.model.estimate(targets.nodes, flips)
+                margins.append(margin(logits, targets.labels))
+        values = torch.cat(margins)
+        return float((values > 0).float().mean() + values.mean().tanh() / (2 * len(values)))
+
+    def part(self, index: int, parts: int) -> Task:
+        """The same task, reporting its progress as one of several equal parts."""
+        return replace(self, progress=lambda done: self.progress((index + done) / parts))

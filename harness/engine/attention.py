@@ -22,9 +22,9 @@ _CAP = 30.0  # an absent edge may outscore all present ones: its exponent must n
 _CACHED_PAIRS = 1 << 19  # dense blocks of this many scores stay in a CPU's cache
 
 
-def block_rows(pairs_per_row: int, device: torch.device) -> int:
+def block_rows(pairs_per_row: int, device: torch.device, least: int = 8) -> int:
     """How many rows of a dense block to work on at once."""
-    return max(16, (_CACHED_PAIRS if device.type == "cpu" else 1 << 27) // max(pairs_per_row, 1))
+    return max(least, (_CACHED_PAIRS if device.type == "cpu" else 1 << 27) // max(pairs_per_row, 1))
 
 
 class Block(Protocol):

@@ -25,6 +25,7 @@ class Hop:
 
     def __init__(self, edits: Edits, inputs: Level, outputs: Level, tape: Tape) -> None:
         self.edits, self.inputs, self.outputs, self.tape = edits, inputs, outputs, tape
+        self.given: dict[str, dict[int, Tensor]] = {}
 
     @property
     def types(self) -> list[str]:
@@ -42,6 +43,8 @@ class Hop:
         return table.at(self.outputs[kind].node, self._own_positions[kind])
 
     def table(self, kind: str, x: Tensor) -> Table:
+        if self.tape.is_recording:
+            self.given.setdefault(kind, {})[id(x)] = x
         return Table(self.inputs[kind], x, self.tape.swap(x))
 
     @cached_property

@@ -93,7 +93,7 @@ class MetaPathHop(Hop):
 
     def _blocks(self, paths: Sequence[MetaPath], loops: bool, heads: int) -> Iterator[tuple[Tensor, Tensor]]:
         kind, graph = paths[0][0].receiver, self.edits.graph
-        step = max(64, block_rows(heads * graph.counts[kind], graph.device))
+        step = block_rows(heads * graph.counts[kind], graph.device, least=64)
         for rows in self.outputs[kind].by_world.col.split(step):
             node, world = self._at(kind, rows)
             reached = reduce(_either, (walks.reachability(self.edits, path, node, world) for path in paths))

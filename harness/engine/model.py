@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from harness.engine import plan
 from harness.engine.edits import Edits, Probe
+from harness.engine.hop import Nodes
 from harness.engine.plan import Reach
 from harness.engine.rows import Rows, Tape
 from harness.engine.view import View
@@ -33,6 +35,15 @@ class Model:
         view = View.whole(graph, reach, {target: None}, self.dtype, tape=tape, averages=averages)
         self.clean: Tensor = network(view)[target]
         self._recorded, self.averages = tape.entries, averages.entries
+        self._last_hop = [*view.metapath_hops, *view.hops][-1]
+
+    @cached_property
+    def embeddings(self) -> Nodes:
+        """Each node's penultimate state: all that it hands to the last hop. Types that hand it nothing are absent."""
+        return {
+            kind: torch.cat([x.reshape(len(x), -1) for x in given.values()], dim=1)
+            for kind, given in self._last_hop.given.items()
+        }
 
     @torch.no_grad()
     def logits(self, nodes: Tensor, flips: Flips) -> Tensor:
@@ -44,6 +55,11 @@ class Model:
             edits = Edits(self.graph, some, self.clean.new_ones(some.used.shape))
             batches.append(self._run(nodes[start : start + step], edits, exact=True))
         return torch.cat(batches)
+
+    @torch.no_grad()
+    def estimate(self, nodes: Tensor, flips: Flips) -> Tensor:
+        """Logits for an attack's inner loop: exact up to three hops, and beyond that as cheap as `relaxed`."""
+        return self._run(nodes, Edits(self.graph, flips, self.clean.new_ones(flips.used.shape)), exact=False)
 
     def relaxed(
         self,

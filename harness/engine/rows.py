@@ -82,7 +82,7 @@ class Tape:
 
     def __init__(self, *, record: bool = False, replay: Sequence[Tensor] | None = None) -> None:
         self.entries: list[Tensor] = []
-        self._record, self._replay = record, None if replay is None else iter(replay)
+        self.is_recording, self._replay = record, None if replay is None else iter(replay)
 
     @property
     def is_replaying(self) -> bool:
@@ -90,6 +90,6 @@ class Tape:
 
     def swap(self, x: Tensor) -> Tensor | None:
         """Record `x` if recording. Return what was recorded at this point if replaying."""
-        if self._record:
+        if self.is_recording:
             self.entries.append(x.contiguous())
         return None if self._replay is None else next(self._replay)

@@ -21,14 +21,14 @@ class WholeHop(RelationHop):
 
     def _sum(self, channel: Channel, x: Tensor) -> Tensor:
         total = kernels.spmm(self._patterns[channel], None, x)
-        self.tape.swap(x)
+        self.table(channel.sender, x)
         self.tape.swap(total)
         return total
 
     def _attend(self, softmax: Softmax, messages: Mapping[Channel, Message], dropout: float) -> Tensor:
         for channel, message in messages.items():
-            self.tape.swap(message.score.sender)
-            self.tape.swap(message.values)
+            self.table(channel.sender, message.score.sender)
+            self.table(channel.sender, message.values)
             softmax = softmax.add(Sparse(self._patterns[channel]), message, dropout)
         return softmax.result()
 

@@ -25,6 +25,14 @@ def locate(ordered: Tensor, wanted: Tensor) -> Tensor:
     return torch.where(ordered[at] == wanted, at, -1)
 
 
+def by_row(row: Tensor, values: Tensor, height: int) -> Tensor:
+    """Each row's values side by side, in their given order, padded with -1: [height, most, ...]."""
+    row, order = row.sort(stable=True)
+    slot = torch.arange(len(row), device=row.device) - torch.searchsorted(row, row)
+    table = values.new_full((height, int(slot.max()) + 1 if len(row) else 0, *values.shape[1:]), -1)
+    return table.index_put_((row, slot), values[order])
+
+
 @dataclass(frozen=True, eq=False)
 class Csr:
     """Row `i` holds the columns `col[ptr[i]:ptr[i + 1]]`. Without `values`, every entry is 1."""

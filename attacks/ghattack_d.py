@@ -1,0 +1,11 @@
+"""GHAttack-D, the paper's ablation that cannot use more than one relation."""
+
+from .ghattack import GHAttack
+from .per_relation import PerRelation
+
+
+class GHAttackD(GHAttack, PerRelation):
+    """A GHAttack generator per relation, of which the best on validation is used."""
+
+    fit = PerRelation.fit
+    perturb = PerRelation.perturb

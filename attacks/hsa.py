@@ -1,0 +1,13 @@
+"""HSA (Li et al., 2025)."""
+
+from harness.contracts import Attack, Candidates, Targets, Task
+from harness.graph import Flips
+
+from .greedy import greedy_flips
+
+
+class HSA(Attack):
+    """Greedy gradient flips at the target, compared across all relations."""
+
+    def perturb(self, task: Task, targets: Targets) -> Flips:
+        return greedy_flips(Candidates(task, targets))
