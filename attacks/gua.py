@@ -1,0 +1,96 @@
+"""GUA, the graph universal attack (Zang et al., 2021)."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from harness.contracts import Candidates, Learned, Targets, Task, margin
+from harness.graph import Flips
+
+from .learning import Trained
+from .per_relation import PerRelation
+
+_OVERSHOOT = 1.02
+
+
+class GUA(Trained, PerRelation):
+    """One ranking of anchor nodes for all targets: each flips its edges to the first ones that it may.
+
+    The anchors' weights p add up the DeepFool steps of the training targets that they do not yet fool.
+    Steps are taken in flip coordinates, for a batch at once, and `lr` scales their mean.
+    """
+
+    lr: PositiveFloat = 1.0
+    checks: PositiveInt = 30
+    radius: PositiveFloat = 4.0
+    iterations: PositiveInt = 2
+    """The most DeepFool steps for a target."""
+    support: PositiveInt = 16
+    """A step keeps this many of its largest components."""
+
+    def fit_on(self, task: Task, relation: str) -> Learned:
+        p = task.model.clean.new_zeros(Candidates(task, task.training, relation=relation).width)
+        checkpoints = []
+        for step, targets in zip(range(1, self.steps + 1), self.batches(task), strict=False):
+            candidates = Candidates(task, targets, relation=relation)
+            anchors = candidates.top(_ranks(p).expand(len(targets), -1))
+            logits = task.model.estimate(targets.nodes, candidates.flips(anchors))
+            unfooled = margin(logits, targets.labels) > 0
+            if unfooled.any():
+                candidates = Candidates(task, targets[unfooled], relation=relation)
+                p = (p + self.lr * self._deepfool(candidates, anchors[unfooled]).mean(0)).clamp(min=0)
+                p = (p * (self.radius / p.norm().clamp(min=self.radius))).clamp(max=1)
+            if step % max(1, self.steps // self.checks) == 0 or step == self.steps:
+                checkpoints.append({"ranks": _ranks(p)})
+            task.progress(step / self.steps)
+        return min(
+            checkpoints,
+            key=lambda c: task.validate(partial(self.perturb_on, replace(task, learned=c), relation=relation)),
+        )
+
+    def perturb_on(self, task: Task, targets: Targets, relation: str) -> Flips:
+        candidates = Candidates(task, targets, relation=relation)
+        return candidates.flips(candidates.top(task.learned["ranks"].expand(len(targets), -1)))
+
+    def _deepfool(self, candidates: Candidates, anchors: Tensor) -> Tensor:
+        """For each target, the change in flip amounts that takes it from the anchors to another class."""
+        start = torch.zeros_like(candidates.barred).scatter_add_(
+            1, anchors.clamp(min=0), (anchors >= 0).to(candidates.barred.dtype)
+        )
+        amounts, free = start, candidates.barred.exp()
+        for _ in range(self.iterations):
+            picked = candidates.top(amounts, anchors.shape[1] + self.support)
+            with torch.enable_grad():
+                at = amounts.clone().requires_grad_()
+                step = deepfool_step(candidates.logits(at, picked), at, candidates.targets.labels, free, self.support)
+            amounts = (amounts + _OVERSHOOT * step).clamp_(0, 1)
+        return amounts - start
+
+
+def deepfool_step(logits: Tensor, amounts: Tensor, labels: Tensor, free: Tensor, support: int) -> Tensor:
+    """The shortest move to the nearest linearised class boundary, or none for a target that is past one.
+
+    It changes at most `support` amounts, where `free` is 1, and never points out of [0, 1].
+    """
+    classes, at = logits.shape[1], amounts.detach()
+    lower, upper = at.ceil() * free, (1 - at).ceil() * free
+    nearest, step = torch.full_like(at[:, :1], float("inf")), torch.zeros_like(at)
+    for shift in range(1, classes):
+        gap = logits.gather(1, labels[:, None]) - logits.gather(1, (labels[:, None] + shift) % classes)
+        (w,) = torch.autograd.grad(-gap.sum(), amounts, retain_graph=True)
+        w = w.clamp(min=0) * upper + w.clamp(max=0) * lower
+        columns = w.abs().topk(min(support, w.shape[1]), dim=1).indices
+        w = w.gather(1, columns)
+        norm = w.norm(dim=1, keepdim=True).clamp(min=1e-12)
+        distance = gap.detach().clamp(min=0) / norm
+        move = torch.zeros_like(at).scatter_(1, columns, distance * w / norm)
+        step, nearest = torch.where(distance < nearest, move, step), torch.minimum(distance, nearest)
+    return step
+
+
+def _ranks(p: Tensor) -> Tensor:
+    """Scores in the order of p, without its ties."""
+    return p.argsort(stable=True).argsort().float()

@@ -1,0 +1,86 @@
+"""Projective ranking (Zhang et al., 2022), moved from graph to node classification."""
+
+from functools import partial
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from harness.contracts import Candidates, Learned, Targets, Task, margin
+from harness.graph import Flips
+
+from .encoding import channels_of, describe, linear_maps, rows, with_deletions
+from .learning import Trained
+from .pairs import pair_scores
+from .per_relation import PerRelation
+
+
+class ProjectiveRanking(Trained, PerRelation):
+    """Learns to rank single flips from the model's embeddings, and takes as many of the best as a budget allows.
+
+    Flips are at the target. Training makes them softly, by min(1, `mass` · softmax(score)), and lowers the
+    margin loss. It never sees the budget, so one ranking serves them all.
+    """
+
+    lr: PositiveFloat = 0.005
+    width: PositiveInt = 32
+    mass: PositiveFloat = 5.0
+    kappa: NonNegativeFloat = 5.0
+    entropy: NonNegativeFloat = 0.1
+    real_flips: PositiveInt = 16
+    """The largest soft flips of a target are applied to the model. The others only receive gradients."""
+
+    @property
+    def note(self) -> str:
+        return "reconstruction: no code is published, and the original attacks graph classifiers"
+
+    def fit_on(self, task: Task, relation: str) -> Learned:
+        with torch.device("cpu"):
+            scorer = Scorer(task, relation, self.width).to(task.graph.device)
+
+        def loss(targets: Targets, done: float) -> Tensor:
+            candidates = Candidates(task, targets, relation=relation)
+            scores = rank_scores(scorer(), candidates) + candidates.barred
+            log_p = scores.clamp(min=-1e4).log_softmax(1).clamp(min=-40)
+            p = log_p.exp()
+            soft = (self.mass * p).clamp(max=1).to(task.model.dtype)
+            attacked = candidates.logits(soft, candidates.top(log_p, self.real_flips))
+            cw = margin(attacked, targets.labels).clamp(min=-self.kappa)
+            return (cw + self.entropy * (1 - done) * (p * log_p).sum(1)).mean()
+
+        return self.train(task, scorer, loss, scorer, partial(self.perturb_on, relation=relation), clip=1.0)
+
+    def perturb_on(self, task: Task, targets: Targets, relation: str) -> Flips:
+        """The projection of the ranking onto the budget."""
+        candidates = Candidates(task, targets, relation=relation)
+        return candidates.flips(candidates.top(rank_scores(task.learned, candidates)))
+
+
+class Scorer(nn.Module):
+    """An MLP on a pair's embeddings. Its output is each end's share of the last hidden layer, and the weights."""
+
+    def __init__(self, task: Task, relation: str, width: int) -> None:
+        super().__init__()
+        graph, inward, known = task.graph, channels_of(task, relation), task.model.embeddings
+        self.targets = torch.cat([describe(graph, channel, known) for channel in inward], dim=1)
+        self.columns = {channel: describe(graph, graph.schema.mirror(channel), known) for channel in inward}
+        self.from_target = nn.Linear(self.targets.shape[1], width, bias=False)
+        nn.init.zeros_(self.from_target.weight)
+        self.from_column = linear_maps(self.columns, width)
+        self.hidden = nn.Linear(width, width)
+        self.identity = nn.Parameter(0.01 * torch.randn(sum(map(len, self.columns.values())), width))
+        self.classes = nn.Parameter(torch.randn(task.dataset.classes, width))
+        self.output = nn.Parameter(0.1 * torch.randn(2, width))
+
+    def forward(self) -> Learned:
+        columns = self.hidden(torch.cat([*self.from_column(self.columns).values()]).relu()) + self.identity
+        targets = self.from_target(self.targets) / self.targets.shape[1] ** 0.5
+        return {"targets": targets, "columns": columns, "classes": self.classes, "output": self.output}
+
+
+def rank_scores(scorer: Learned, candidates: Candidates) -> Tensor:
+    """The MLP's last layer, which has one output for additions and one for deletions."""
+    targets, columns, (adding, deleting) = candidates.targets, scorer["columns"], scorer["output"]
+    near = rows(scorer["targets"], targets.nodes) + rows(scorer["classes"], targets.labels)
+    deletions = (near[:, None] + rows(columns, candidates.existing)).relu() @ deleting
+    return with_deletions(candidates, pair_scores(near, columns, adding), deletions)
