@@ -4,6 +4,7 @@ from harness.contracts import Attack, Candidates, Targets, Task
 from harness.graph import Flips
 
 from .greedy import greedy_flips
+from .surrogates import TypeAttentionGCN
 
 
 class HSA(Attack):
@@ -11,3 +12,9 @@ class HSA(Attack):
 
     def perturb(self, task: Task, targets: Targets) -> Flips:
         return greedy_flips(Candidates(task, targets))
+
+
+class HSAWithSurrogate(HSA):
+    """HSA against its own surrogate, trained on the training labels with no query to any victim."""
+
+    surrogate = TypeAttentionGCN

@@ -1,4 +1,4 @@
-"""Trains the link predictor f_M of Algorithm 2, following the HGT link-prediction protocol of Lv et al. (2021)."""
+"""Trains the link predictor f_M of Algorithm 2: an HGT encoder and a bilinear score, after Lv et al. (2021)."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from harness import registry
 from harness.contracts import build_victim
 from harness.engine import View
-from harness.engine.layers import glorot
 from harness.errors import NotApplicableError
 from harness.graph import Graph, Relation
 from harness.settings import Settings
@@ -21,16 +20,21 @@ ENCODER = "hgt"
 
 
 class LinkSettings(Settings):
-    """Training stops on the loss of the `held_out` edges. Without `features`, nodes are one-hot identities."""
+    """Training stops on the loss of the `held_out` share of edges. Each epoch predicts a `hidden` share of the
+    others from the rest; at 0 it predicts edges that it can see, and memorises them.
 
-    heads: PositiveInt = 4
+    Nodes are one-hot identities unless `features`. Features that were derived from the edges give them away.
+    """
+
+    heads: PositiveInt = 2
     head_width: PositiveInt = 16
     layers: PositiveInt = 2
     dropout: float = Field(0.2, ge=0, lt=1)
     features: bool = False
-    lr: PositiveFloat = 0.005
+    lr: PositiveFloat = 0.01
     epochs: PositiveInt = 300
     patience: PositiveInt = 20
+    hidden: float = Field(0.3, ge=0, lt=1)
     held_out: float = Field(0.1, gt=0, lt=1)
 
 
@@ -44,11 +48,11 @@ class LinkPredictor(nn.Module):
         self.encoder = build_victim(kind, kind.Settings(**shape), graph, width)
         self.relations = graph.schema.relations
         with torch.device("cpu"):
-            self.weight = glorot(len(self.relations), width, width)
+            self.weight = nn.Parameter(torch.eye(width).repeat(len(self.relations), 1, 1) / width)
 
-    def forward(self, view: View) -> dict[str, Tensor]:
+    def forward(self, graph: Graph) -> dict[str, Tensor]:
         """The factors of `LinkScores`."""
-        h, factors = self.encoder(view), {}
+        h, factors = self.encoder(View.whole(graph, self.encoder.reach, dict.fromkeys(graph.counts))), {}
         for index, (relation, weight) in enumerate(zip(self.relations, self.weight, strict=True)):
             weight = (weight + weight.T) / 2 if relation.symmetric else weight
             factors |= {f"head {index}": h[relation.head] @ weight, f"tail {index}": h[relation.tail]}
@@ -60,42 +64,40 @@ def train_links(
 ) -> tuple[dict[str, Tensor], float]:
     """The factors on the whole graph, and the held-out loss of the epoch that they come from."""
     graph = graph if settings.features else replace(graph, features={})
-    hidden = {relation: _held_out(pairs, settings.held_out) for relation, pairs in graph.edges.items()}
-    seen = replace(
-        graph, edges={relation: pairs[:, ~hidden[relation]] for relation, pairs in graph.edges.items()}
-    )
-    unseen = {relation: pairs[:, hidden[relation]] for relation, pairs in graph.edges.items()}
-    if not any(mask.any() for mask in hidden.values()):
+    seen, unseen = _split(graph, settings.held_out)
+    if not any(pairs.numel() for pairs in unseen.values()):
         raise NotApplicableError("the graph has too few edges to hold any out for the link predictor")
     predictor = LinkPredictor(graph, settings).to(graph.device)
-    view = View.whole(seen, predictor.encoder.reach, dict.fromkeys(graph.counts))
     validation = _examples(graph, unseen)
+
+    def training_loss(_: int) -> Tensor:
+        shown, asked = _split(seen, settings.hidden) if settings.hidden else (seen, dict(seen.edges))
+        return _loss(predictor(shown), _examples(graph, asked))
+
     loss = minimise(
         predictor,
         torch.optim.AdamW(predictor.parameters(), settings.lr, fused=True),
-        lambda _: _loss(predictor(view), _examples(graph, dict(seen.edges))),
-        lambda: float(_loss(predictor(view), validation)),
+        training_loss,
+        lambda: float(_loss(predictor(seen), validation)),
         steps=settings.epochs,
         patience=settings.patience,
+        check_every=2,
         progress=progress,
     )
     with torch.no_grad():
-        return predictor(View.whole(graph, predictor.encoder.reach, dict.fromkeys(graph.counts))), loss
+        return predictor(graph), loss
 
 
-def _held_out(pairs: Tensor, share: float) -> Tensor:
-    """Each head keeps one edge, chosen at random, and loses each further one with this chance."""
-    order = (pairs[0] + torch.rand(pairs.shape[1], dtype=torch.float64, device=pairs.device)).argsort()
-    further = pairs[0].diff(prepend=pairs[0, :1] - 1) == 0
-    drawn = further & (torch.rand(len(further), device=pairs.device) < share)
-    return torch.empty_like(drawn).index_put_((order,), drawn)
+def _split(graph: Graph, share: float) -> tuple[Graph, dict[Relation, Tensor]]:
+    """The graph without a random share of each relation's edges, and those edges."""
+    drawn = {r: torch.rand(pairs.shape[1], device=graph.device) < share for r, pairs in graph.edges.items()}
+    rest = {r: pairs[:, ~drawn[r]] for r, pairs in graph.edges.items()}
+    return replace(graph, edges=rest), {r: pairs[:, drawn[r]] for r, pairs in graph.edges.items()}
 
 
 def _examples(graph: Graph, edges: dict[Relation, Tensor]) -> list[tuple[Tensor, Tensor, Tensor]]:
     """Per relation: heads, their true tails, and a random tail for each."""
-    return [
-        (heads, tails, torch.randint_like(tails, graph.counts[r.tail])) for r, (heads, tails) in edges.items()
-    ]
+    return [(heads, tails, torch.randint_like(tails, graph.counts[r.tail])) for r, (heads, tails) in edges.items()]
 
 
 def _loss(factors: dict[str, Tensor], examples: list[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
@@ -103,7 +105,6 @@ def _loss(factors: dict[str, Tensor], examples: list[tuple[Tensor, Tensor, Tenso
     for index, (heads, true, false) in enumerate(examples):
         near, far = factors[f"head {index}"].index_select(0, heads), factors[f"tail {index}"]
         losses += [
-            F.softplus(sign * (near * far.index_select(0, tails)).sum(1))
-            for sign, tails in ((-1, true), (1, false))
+            F.softplus(sign * (near * far.index_select(0, tails)).sum(1)) for sign, tails in ((-1, true), (1, false))
         ]
     return torch.cat(losses).mean()

@@ -33,7 +33,5 @@ class Threat(Settings):
     def label(self) -> str:
         """What differs from the paper's threat model, the budget apart."""
         changed = self.model_dump(exclude_defaults=True, exclude={"budget", "per_degree"})
-        shown = {
-            name: "+".join(value) if isinstance(value, tuple) else value for name, value in changed.items()
-        }
+        shown = {name: "+".join(value) if isinstance(value, tuple) else value for name, value in changed.items()}
         return " ".join(f"{name}={value}" for name, value in shown.items()) or "paper"

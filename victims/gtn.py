@@ -28,9 +28,7 @@ class GTN(Victim):
         self.reach = Reach(relations=settings.layers + 1)
         self.index = {channel: index for index, channel in enumerate(schema.channels)}
         self.project = Projection(schema.widths, settings.width)
-        self.theta = nn.Parameter(
-            0.01 * torch.randn(settings.layers + 1, len(self.index) + 1, settings.channels, 1)
-        )
+        self.theta = nn.Parameter(0.01 * torch.randn(settings.layers + 1, len(self.index) + 1, settings.channels, 1))
         self.bias = nn.Parameter(torch.zeros(settings.width))
         self.dropout = Dropout(settings.dropout)
         self.classify = nn.Linear(settings.channels * settings.width, classes)
@@ -41,9 +39,7 @@ class GTN(Victim):
         walked = each(lambda x: F.pad(x, (0, 1), value=1.0)[:, None], x)
         for hop, theta in zip(view.hops, self.theta, strict=True):
             walked, x = self._step(hop, theta.softmax(0), walked), hop.own(x)
-        z = {
-            kind: (m[..., :-1] / m[..., -1:] + x[kind][:, None]) / 2 + self.bias for kind, m in walked.items()
-        }
+        z = {kind: (m[..., :-1] / m[..., -1:] + x[kind][:, None]) / 2 + self.bias for kind, m in walked.items()}
         return each(lambda z: self.classify(self.dropout(z.relu().flatten(1))), z)
 
     def _step(self, hop: RelationHop, mixture: Tensor, h: Nodes) -> Nodes:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from harness.contracts import Training, Victim, metapaths_of
 from harness.engine import Message, MetaPathHop, Nodes, Reach, Score, View
-from harness.engine.layers import Dropout, SparseLinear, glorot
+from harness.engine.layers import Dropout, SemanticAttention, SparseLinear, glorot
 from harness.graph import Csr, MetaPath, Schema
 
 
@@ -34,21 +34,7 @@ class NodeAttention(nn.Module):
         z = self.project(x).unflatten(1, self.shape)
         receiver = hop.own_rows(self.path[0].receiver, (z * self.a_receiver).sum(2))
         score = Score(receiver, (z * self.a_sender).sum(2), slope=0.2)
-        return F.elu(
-            hop.attend([self.path], Message(score, z), self.dropout.rate, loops=True) + self.bias
-        ).flatten(1)
-
-
-class SemanticAttention(nn.Module):
-    """Σ_p β_p z_v^p, with β = softmax_p of the mean over all nodes of q·tanh(W z_v^p + b)."""
-
-    def __init__(self, width: int, inner: int) -> None:
-        super().__init__()
-        self.score = nn.Sequential(nn.Linear(width, inner), nn.Tanh(), nn.Linear(inner, 1, bias=False))
-
-    def forward(self, view: View, by_path: list[Tensor]) -> Tensor:
-        z = torch.stack(by_path, dim=1)
-        return (view.average(self.score(z)).softmax(0) * z).sum(1)
+        return F.elu(hop.attend([self.path], Message(score, z), self.dropout.rate, loops=True) + self.bias).flatten(1)
 
 
 class HAN(Victim):

@@ -34,9 +34,7 @@ class TypeAwareAttention(nn.Module):
         pairs = list(dict.fromkeys((c.sender, c.receiver) for c in schema.loops + schema.channels))
         widths = (schema.widths[sender] for sender, _ in pairs)
         sparse = partial(SparseLinear, width=width, bias=False, dropout=settings.dropout, unit_rows=True)
-        self.weight = Per(
-            pairs, lambda: sparse(next(widths)) if first else nn.Linear(width, width, bias=False)
-        )
+        self.weight = Per(pairs, lambda: sparse(next(widths)) if first else nn.Linear(width, width, bias=False))
         self.voice = Per([*range(len(schema.relations)), *schema.types], lambda: glorot(*self.shape))
         self.bias = Per(schema.types, lambda: nn.Parameter(torch.zeros(width)))
         self.dropout = Dropout(settings.dropout)
@@ -48,9 +46,7 @@ class TypeAwareAttention(nn.Module):
         own, messages = hop.own({kind: z[kind, kind] for kind in hop.types}), {}
         for r in hop.loops + hop.channels:
             sent, voice = z[r.sender, r.receiver], self.voice[r.receiver if r.is_loop else r.relation]
-            score = Score(
-                own[r.receiver], sent - voice if r.reverse else sent + voice, 0.2, self.dropout.rate
-            )
+            score = Score(own[r.receiver], sent - voice if r.reverse else sent + voice, 0.2, self.dropout.rate)
             messages[r] = Message(score, self.dropout(sent))
         out = {kind: t.flatten(1) + self.bias[kind] for kind, t in hop.attend(messages).items()}
         if self.residual:

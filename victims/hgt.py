@@ -24,9 +24,7 @@ class HGTLayer(nn.Module):
         self.query, self.key, self.message, self.out = (
             Per(schema.types, lambda: nn.Linear(width, width)) for _ in range(4)
         )
-        self.w_att, self.w_msg = (
-            Per(relations, lambda: glorot(heads, head_width, head_width)) for _ in range(2)
-        )
+        self.w_att, self.w_msg = (Per(relations, lambda: glorot(heads, head_width, head_width)) for _ in range(2))
         self.prior = Per(relations, lambda: nn.Parameter(torch.ones(heads, 1, 1)))
         self.gate = Per(schema.types, lambda: nn.Parameter(torch.ones(())))
         self.norm = Per(schema.types, lambda: nn.LayerNorm(width) if norm else nn.Identity())
@@ -41,9 +39,7 @@ class HGTLayer(nn.Module):
             keys = _per_head(k[r.sender], self.w_att[name] * self.prior[name] / self.shape[1] ** 0.5)
             messages[r] = Message(Score(q[r.receiver], keys), _per_head(m[r.sender], self.w_msg[name]))
         t = self.out(each(lambda x: F.gelu(x.flatten(1)), hop.attend(messages)))
-        return self.norm(
-            {kind: own[kind].lerp(self.dropout(t[kind]), self.gate[kind].sigmoid()) for kind in t}
-        )
+        return self.norm({kind: own[kind].lerp(self.dropout(t[kind]), self.gate[kind].sigmoid()) for kind in t})
 
     def _heads(self, x: Tensor) -> Tensor:
         return x.unflatten(1, self.shape)

@@ -87,9 +87,7 @@ class MHNF(Victim):
             out[r.receiver] = out[r.receiver] + factor[r][..., None] * heard
         return out
 
-    def _read_out(
-        self, view: View, kind: str, walked: list[Tensor], factors: list[dict[Channel, Tensor]]
-    ) -> Tensor:
+    def _read_out(self, view: View, kind: str, walked: list[Tensor], factors: list[dict[Channel, Tensor]]) -> Tensor:
         hops = []
         for length in range(1, len(walked)):
             m = walked[length] + (1 - view.closed_walks(kind, factors[:length]))[..., None] * walked[0]

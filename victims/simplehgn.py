@@ -54,9 +54,7 @@ class SimpleHGNLayer(nn.Module):
             glorot(*shape),
             glorot(heads, edge_width),
         )
-        self.edge = nn.Parameter(
-            torch.randn(len(schema.channels) + 1, edge_width)
-        )  # the last is the self-loop's
+        self.edge = nn.Parameter(torch.randn(len(schema.channels) + 1, edge_width))  # the last is the self-loop's
         self.w_edge = glorot(heads, edge_width, edge_width)
         self.dropout = Dropout(settings.dropout)
 
@@ -82,9 +80,7 @@ class SimpleHGNLayer(nn.Module):
         receiver, messages = hop.own(terms.receiver), {}
         for r in hop.loops + hop.channels:
             edge = terms.edge[self.edge_types.get(r, -1)]
-            messages[r] = Message(
-                Score(receiver[r.receiver] + edge, terms.sender[r.sender], self.slope), z[r.sender]
-            )
+            messages[r] = Message(Score(receiver[r.receiver] + edge, terms.sender[r.sender], self.slope), z[r.sender])
         return hop.attend(messages, self.dropout.rate)
 
 

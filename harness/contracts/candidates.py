@@ -57,9 +57,7 @@ class Candidates:
     @cached_property
     def barred(self) -> Tensor:
         kinds, schema = self.task.threat.kinds, self.task.graph.schema
-        barred = self.task.model.clean.new_full(
-            (len(self.targets), self.width), _BARRED if kinds == "delete" else 0
-        )
+        barred = self.task.model.clean.new_full((len(self.targets), self.width), _BARRED if kinds == "delete" else 0)
         *parts, listed = barred.split(self.widths, dim=1)
         if self._delta and kinds != "delete":
             assert self.task.links is not None, "an attack that filters must declare uses_links"
@@ -97,9 +95,7 @@ class Candidates:
         triples = columns.new_full((*columns.shape, 3), -1)
         for (channel, centre), start, width in zip(self.stars, self._starts, self.widths, strict=False):
             ends = [centre[:, None].expand_as(columns), columns - start]
-            flip = torch.stack(
-                [torch.full_like(columns, channel.relation), *ends[:: -1 if channel.reverse else 1]], 2
-            )
+            flip = torch.stack([torch.full_like(columns, channel.relation), *ends[:: -1 if channel.reverse else 1]], 2)
             triples = torch.where(((columns >= start) & (columns < start + width))[..., None], flip, triples)
         if self.listed.slots:
             slot = columns - self._starts[-1]
@@ -108,9 +104,7 @@ class Candidates:
 
     def top(self, scores: Tensor, count: int | None = None) -> Tensor:
         """The allowed columns of highest score: `count` of them, or as many as each target's budget."""
-        best, columns = (scores.detach() + self.barred).topk(
-            min(count or self.targets.budget, self.width), dim=1
-        )
+        best, columns = (scores.detach() + self.barred).topk(min(count or self.targets.budget, self.width), dim=1)
         affordable = torch.arange(columns.shape[1], device=columns.device) < self.targets.budgets[:, None]
         return torch.where((best > _BARRED) & (affordable | bool(count)), columns, -1)
 
@@ -124,9 +118,7 @@ class Candidates:
         columns = torch.cat([self.existing.masked_fill(repeated, -1), picked], dim=1)
         made, probed = _Route.apply(amounts, columns, self._edges(self.stars[self._own :]))
         parts = probed.split(self.widths, dim=1)
-        probes = [
-            Probe(c, centre.clamp(min=0), part) for (c, centre), part in zip(self.stars, parts, strict=False)
-        ]
+        probes = [Probe(c, centre.clamp(min=0), part) for (c, centre), part in zip(self.stars, parts, strict=False)]
         return self.task.model.relaxed(self.targets.nodes, self.flips(columns), made, probes)
 
     def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:

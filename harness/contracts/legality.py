@@ -21,9 +21,7 @@ def check_flips(task: Task, targets: Targets, flips: Flips) -> None:
         if len(found := (wrong & flips.used).nonzero()):
             index, head, tail = flips.triples[tuple(found[0])].tolist()
             name = relations[index].name if 0 <= index < len(relations) else f"relation {index}"
-            raise IllegalFlipsError(
-                f"target {int(targets.nodes[found[0, 0]])}: {name} ({head}, {tail}) {reason}"
-            )
+            raise IllegalFlipsError(f"target {int(targets.nodes[found[0, 0]])}: {name} ({head}, {tail}) {reason}")
 
     def by_relation(values: list) -> Tensor:
         return torch.tensor(values, device=graph.device)[flips.relation]
@@ -37,9 +35,7 @@ def check_flips(task: Task, targets: Targets, flips: Flips) -> None:
     refuse(by_relation([r.head == r.tail for r in relations]) & (flips.head == flips.tail), "is a self-loop")
 
     ends = torch.where(by_relation([[r.symmetric] for r in relations]), ends.sort(2).values, ends)
-    same = (ends[:, :, None] == ends[:, None]).all(3) & (
-        flips.relation[:, :, None] == flips.relation[:, None]
-    )
+    same = (ends[:, :, None] == ends[:, None]).all(3) & (flips.relation[:, :, None] == flips.relation[:, None])
     refuse(same.sum(2) > 1, "is a duplicate: flipping an edge twice undoes the first flip")
     refuse(flips.used.cumsum(1) > targets.budgets[:, None], f"is over the budget of {threat.budget_label}")
 
@@ -49,13 +45,9 @@ def check_flips(task: Task, targets: Targets, flips: Flips) -> None:
     )
     deletes = graph.has(flips)
     refuse(deletes & (threat.kinds == "add"), "is a deletion, and the threat model allows additions only")
-    refuse(
-        ~deletes & (threat.kinds == "delete"), "is an addition, and the threat model allows deletions only"
-    )
+    refuse(~deletes & (threat.kinds == "delete"), "is an addition, and the threat model allows deletions only")
     if threat.scope == "target":
-        right_type = by_relation(
-            [[r.head == task.dataset.target, r.tail == task.dataset.target] for r in relations]
-        )
+        right_type = by_relation([[r.head == task.dataset.target, r.tail == task.dataset.target] for r in relations])
         at_target = (right_type & (ends == targets.nodes[:, None, None])).any(2)
         refuse(~at_target, "is away from the target, which the threat model bars")
     if threat.filter:

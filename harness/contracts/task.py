@@ -81,9 +81,7 @@ class Task:
         budgets = torch.full_like(nodes, self.threat.budget)
         if self.threat.per_degree is not None:
             degree = self.graph.degree(self.dataset.target)[nodes]
-            budgets = (
-                (self.threat.per_degree * degree - 1e-4).ceil().long()
-            )  # 0.1 × 30 is just over 3 in floats
+            budgets = (self.threat.per_degree * degree - 1e-4).ceil().long()  # 0.1 × 30 is just over 3 in floats
         return Targets(nodes, self.model.clean[nodes].argmax(1) if labels is None else labels[nodes], budgets)
 
     def uniform(self, targets: Targets, width: int, stream: int = 0) -> Tensor:

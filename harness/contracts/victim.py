@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.engine import Nodes, Reach, View
@@ -20,15 +21,28 @@ from harness.training import minimise
 class Training(Settings):
     """Full-batch Adam on cross-entropy, keeping the epoch of lowest validation loss.
 
-    `fanout` caps each node's meta-path neighbours during training. Scores always use them all.
+    `features` says which node types keep theirs; the others become one-hot identities.
+    `fanout` caps each node's meta-path neighbours during training, unless it is 0. Scores always use them all.
     """
 
     lr: PositiveFloat = 0.005
     weight_decay: NonNegativeFloat = 1e-4
-    epochs: PositiveInt = 100
-    patience: PositiveInt = 20
+    epochs: PositiveInt = 150
+    patience: PositiveInt = 25
     dropout: float = Field(0.5, ge=0, lt=1)
-    fanout: PositiveInt | None = None
+    features: Literal["all", "target", "others", "none"] = "all"
+    fanout: NonNegativeInt = 64
+
+    def graph_of(self, dataset: Dataset) -> Graph:
+        """The graph as this victim reads it."""
+        if self.features == "all":
+            return dataset.graph
+        kept = {
+            kind: x
+            for kind, x in dataset.graph.features.items()
+            if self.features == ("target" if kind == dataset.target else "others")
+        }
+        return replace(dataset.graph, features=kept)
 
 
 class Victim(nn.Module):
@@ -72,15 +86,15 @@ def train_victim(
     dataset: Dataset,
     progress: Callable[[float], None] = lambda done: None,
 ) -> None:
+    graph = settings.graph_of(dataset)
+
     def loss_on(nodes: Tensor) -> Callable[[], Tensor]:
         nodes = nodes.unique()
-        view = View.whole(dataset.graph, victim.reach, {dataset.target: nodes}, fanout=settings.fanout)
+        view = View.whole(graph, victim.reach, {dataset.target: nodes}, fanout=settings.fanout)
         return lambda: F.cross_entropy(victim(view)[dataset.target], dataset.labels[nodes])
 
     training, validation = loss_on(dataset.train), loss_on(dataset.val)
-    optimizer = torch.optim.Adam(
-        victim.parameter_groups(), settings.lr, weight_decay=settings.weight_decay, fused=True
-    )
+    optimizer = torch.optim.Adam(victim.parameter_groups(), settings.lr, weight_decay=settings.weight_decay, fused=True)
     minimise(
         victim,
         optimizer,

@@ -56,8 +56,7 @@ _DBLP_CREDIT = (
     "Fu et al. (MAGNN, WWW 2020); packaged by Lv et al. (HGB, KDD 2021)."
 )
 _DBLP_TERMS = (
-    "For academic and educational use. Do not redistribute. "
-    "Cite Ji et al. (ECML PKDD 2010) and Gao et al. (NIPS 2009)."
+    "For academic and educational use. Do not redistribute. Cite Ji et al. (ECML PKDD 2010) and Gao et al. (NIPS 2009)."
 )
 
 SOURCES: dict[str, Source] = {
@@ -104,9 +103,7 @@ SOURCES: dict[str, Source] = {
         "Featureless Freebase movies in three classes, with their actors, directors and writers",
         domain="Movie network",
         reader="harness.data.heco:read_freebase_movies",
-        files=tuple(
-            File(f"heco-freebase/{name}", f"{_HECO}/{name}", sha256) for name, sha256 in _HECO_SHA256.items()
-        ),
+        files=tuple(File(f"heco-freebase/{name}", f"{_HECO}/{name}", sha256) for name, sha256 in _HECO_SHA256.items()),
         credit="Wang et al. (HeCo, KDD 2021).",
         terms=_NO_LICENCE,
         caveat="not the paper's Freebase",

@@ -15,9 +15,7 @@ def fetch(name: str) -> list[Path]:
     """The checked files of a data set. Absent ones are downloaded; present ones are never changed."""
     source = source_of(name)
     paths = [storage.data_folder() / file.name for file in source.files]
-    absent = [
-        (file, path) for file, path in zip(source.files, paths, strict=True) if not _is_present(file, path)
-    ]
+    absent = [(file, path) for file, path in zip(source.files, paths, strict=True) if not _is_present(file, path)]
     if absent:
         console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         console.print(f"Downloading {name}. Credit: {source.credit}\nTerms: {source.terms}")

@@ -26,9 +26,7 @@ def first_ids(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
 
 
-def local_edges(
-    relation: Relation, forward: np.ndarray, reverse: np.ndarray, counts: Mapping[str, int]
-) -> Tensor:
+def local_edges(relation: Relation, forward: np.ndarray, reverse: np.ndarray, counts: Mapping[str, int]) -> Tensor:
     """Edges with ids that count within a type, from two [2, edges] arrays of global ids that must mirror."""
     pairs = set(zip(*forward.tolist(), strict=True))
     if unmatched := pairs ^ set(zip(*reverse[::-1].tolist(), strict=True)):

@@ -8,6 +8,7 @@ from harness.engine.oracle import oracle_logits
 from harness.engine.plan import Reach
 from harness.engine.scores import Message, Score
 from harness.engine.view import View
+from harness.engine.walks import nearest_of_own_type
 
 __all__ = [
     "Message",
@@ -19,5 +20,6 @@ __all__ = [
     "RelationHop",
     "Score",
     "View",
+    "nearest_of_own_type",
     "oracle_logits",
 ]

@@ -78,9 +78,7 @@ class Dense:
         # Scores follow the weights' memory layout: mixing the two makes every later pass strided.
         swap = self.weights is not None and not self.weights.is_contiguous()
         left, right = (sender, receiver) if swap else (receiver, sender)
-        scores = (
-            left @ right.mT if left.dim() == 3 else left.contiguous()[..., None] + right.contiguous()[:, None]
-        )
+        scores = left @ right.mT if left.dim() == 3 else left.contiguous()[..., None] + right.contiguous()[:, None]
         return scores.mT if swap else scores
 
     def spread(self, per_row: Tensor) -> Tensor:
@@ -182,7 +180,5 @@ class Softmax(NamedTuple):
             part = slice(start, start + step)
             some = Message(message.score._replace(receiver=message.score.receiver[part]), message.values)
             shares = scores_of(Dense(), some).sub_(log_total[:, part]).clamp_(-_CAP, _CAP).exp_()
-            torch.sum(
-                shares.mul_(torch.baddbmm(baseline[:, part], grad[:, part], values)), 0, out=gradients[part]
-            )
+            torch.sum(shares.mul_(torch.baddbmm(baseline[:, part], grad[:, part], values)), 0, out=gradients[part])
         return gradients

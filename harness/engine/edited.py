@@ -27,9 +27,7 @@ class EditedHop(RelationHop):
     def vacancy(self, channel: Channel) -> Tensor:
         (row, flip), changes = self._flips[channel], self.edits.changes[channel]
         untouched = self._clean_degree(channel).index_add(0, row, changes.was[flip].long(), alpha=-1)
-        vacancy = (
-            (untouched == 0).to(self.edits.dtype).scatter_reduce(0, row, 1 - changes.weight[flip], "prod")
-        )
+        vacancy = (untouched == 0).to(self.edits.dtype).scatter_reduce(0, row, 1 - changes.weight[flip], "prod")
         return self._probe_sum(channel, vacancy[:, None], -vacancy.detach()[:, None])
 
     def _sum(self, channel: Channel, x: Tensor) -> Tensor:
@@ -40,9 +38,7 @@ class EditedHop(RelationHop):
         total = kernels.spmm(edges.pattern, edges.weight, edges.read(table))
         if len(edges.hubs):
             row, sender = edges.replaced
-            total = total.index_add(
-                0, edges.hubs, clean_total[self.outputs[channel.receiver].node[edges.hubs]]
-            )
+            total = total.index_add(0, edges.hubs, clean_total[self.outputs[channel.receiver].node[edges.hubs]])
             total = total.index_add_(0, row, clean[sender], alpha=-1)
         return self._probed(channel, total, lambda _, grad: grad @ clean.T)
 
@@ -55,9 +51,7 @@ class EditedHop(RelationHop):
             edges = self._listing(channel, shared=True)
             listed = Message(score._replace(sender=edges.read(terms)), edges.read(offers))
             if len(edges.hubs):
-                softmax = softmax.merge_at(
-                    edges.hubs, self._hub_part(channel, recorded[channel], softmax.peak)
-                )
+                softmax = softmax.merge_at(edges.hubs, self._hub_part(channel, recorded[channel], softmax.peak))
             softmax = softmax.add(Sparse(edges.pattern, edges.weight), listed, dropout)
         result = softmax.result()
         for channel, message in recorded.items():
@@ -99,9 +93,7 @@ class EditedHop(RelationHop):
                 parts.append(Softmax.over(Dense(w), some, 0.0, low))
         return Softmax.join(parts)
 
-    def _probed(
-        self, channel: Channel, value: Tensor, pullback: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
+    def _probed(self, channel: Channel, value: Tensor, pullback: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """Let `value` pass gradients to the channel's probes. `pullback` gets their rows, and those rows' gradient."""
         for probe in self.edits.probes:
             if probe.channel == channel and len(value):
@@ -159,6 +151,4 @@ def _at_rows(pullback: Callable[[Tensor, Tensor], Tensor], rows: Tensor, grad: T
 
 def _attention_gradients(softmax: Softmax, message: Message, rows: Tensor, grad: Tensor) -> Tensor:
     receivers = message.score.receiver.detach().index_select(0, rows)
-    return softmax.edge_gradients(
-        rows, Message(message.score._replace(receiver=receivers), message.values), grad
-    )
+    return softmax.edge_gradients(rows, Message(message.score._replace(receiver=receivers), message.values), grad)

@@ -81,9 +81,7 @@ class RelationHop(Hop, ABC):
         results = {}
         for loop in self.loops:
             kind, (score, values) = loop.receiver, messages[loop]
-            itself = Message(
-                score._replace(sender=self.own_rows(kind, score.sender)), self.own_rows(kind, values)
-            )
+            itself = Message(score._replace(sender=self.own_rows(kind, score.sender)), self.own_rows(kind, values))
             heard = {c: message for c, message in messages.items() if c.receiver == kind and c != loop}
             results[kind] = self._attend(Softmax.over(Diagonal(), itself, dropout), heard, dropout)
         return results

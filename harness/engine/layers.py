@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from harness.engine import kernels
 from harness.engine.hop import Nodes
+from harness.engine.view import View
 from harness.graph import Csr
 
 
@@ -73,9 +74,7 @@ class SparseLinear(nn.Module):
         values = self.weight.new_ones(len(x.col)) if x.values is None else x.values.to(self.weight.dtype)
         projected = kernels.spmm(x, self.dropout(values), self.weight)
         if self.unit_rows:
-            projected = projected / kernels.spmm(x, values.abs(), values.new_ones(x.width, 1)).clamp(
-                min=1e-12
-            )
+            projected = projected / kernels.spmm(x, values.abs(), values.new_ones(x.width, 1)).clamp(min=1e-12)
         return projected if self.bias is None else projected + self.bias
 
 
@@ -85,3 +84,15 @@ class Projection(Per):
     def __init__(self, widths: Mapping[str, int], width: int) -> None:
         features = iter(widths.values())
         super().__init__(widths, lambda: SparseLinear(next(features), width))
+
+
+class SemanticAttention(nn.Module):
+    """Fuses meta-paths: Σ_p β_p z_v^p, with β = softmax_p of the mean over all nodes of q·tanh(W z_v^p + b)."""
+
+    def __init__(self, width: int, inner: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(nn.Linear(width, inner), nn.Tanh(), nn.Linear(inner, 1, bias=False))
+
+    def forward(self, view: View, by_path: list[Tensor]) -> Tensor:
+        z = torch.stack(by_path, dim=1)
+        return (view.average(self.score(z)).softmax(0) * z).sum(1)

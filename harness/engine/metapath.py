@@ -25,9 +25,7 @@ _SPARSE_BELOW = 0.03
 class MetaPathHop(Hop):
     """With `fanout`, each row keeps a fixed sample of about that many neighbours, weighted to stand for all."""
 
-    def __init__(
-        self, edits: Edits, inputs: Level, outputs: Level, tape: Tape, fanout: int | None = None
-    ) -> None:
+    def __init__(self, edits: Edits, inputs: Level, outputs: Level, tape: Tape, fanout: int = 0) -> None:
         super().__init__(edits, inputs, outputs, tape)
         self._fanout = fanout
         self._samples: dict[tuple[tuple[MetaPath, ...], bool], Sparse] = {}
@@ -51,9 +49,7 @@ class MetaPathHop(Hop):
         tables = self.table(kind, score.sender), self.table(kind, values)
 
         def over(rows: Tensor, block: Dense | Sparse, terms: Tensor, offers: Tensor) -> Tensor:
-            some = Message(
-                score._replace(receiver=score.receiver.index_select(0, rows), sender=terms), offers
-            )
+            some = Message(score._replace(receiver=score.receiver.index_select(0, rows), sender=terms), offers)
             if purify is not None:
                 assert isinstance(block, Dense) and block.weights is not None
                 prior = self._columns(kind, rows, walks.transit(self.edits, paths[0], *self._at(kind, rows)))
@@ -68,9 +64,7 @@ class MetaPathHop(Hop):
     def mean(self, paths: Sequence[MetaPath], x: Tensor, *, loops: bool = False) -> Tensor:
         """The mean of `x` over the same neighbours."""
         tables = [self.table(paths[0][0].receiver, x)]
-        return self._by_blocks(
-            paths, loops, tables, lambda _, block, offers: _mean(block, offers), sample=True
-        )
+        return self._by_blocks(paths, loops, tables, lambda _, block, offers: _mean(block, offers), sample=True)
 
     def _by_blocks(
         self,
@@ -101,7 +95,6 @@ class MetaPathHop(Hop):
 
     def _sample(self, paths: tuple[MetaPath, ...], loops: bool) -> Sparse:
         if (paths, loops) not in self._samples:
-            assert self._fanout is not None
             kind, entries = paths[0][0].receiver, []
             for rows, weights in self._blocks(paths, loops, heads=1):
                 chance = (self._fanout / weights.sum(1)).clamp(max=1)
@@ -126,11 +119,7 @@ class MetaPathHop(Hop):
         if table.recorded is None:
             return table.fresh
         changed = self._changed(kind, rows)
-        return (
-            torch.cat([table.recorded, table.fresh.index_select(0, changed)])
-            if len(changed)
-            else table.recorded
-        )
+        return torch.cat([table.recorded, table.fresh.index_select(0, changed)]) if len(changed) else table.recorded
 
     def _columns(self, kind: str, rows: Tensor, by_node: Tensor) -> Tensor:
         """From [nodes, rows] to [rows, senders], to match `_senders`."""
@@ -141,9 +130,7 @@ class MetaPathHop(Hop):
         if len(changed) == 0:
             return by_node.T
         node = inputs.node[changed]
-        moved = by_node.index_select(0, node) * (
-            inputs.world[changed, None] == self.outputs[kind].world[rows]
-        )
+        moved = by_node.index_select(0, node) * (inputs.world[changed, None] == self.outputs[kind].world[rows])
         return torch.cat([by_node.index_add(0, node, moved, alpha=-1), moved]).T
 
 

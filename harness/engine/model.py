@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import torch
@@ -30,7 +31,7 @@ class Model:
             graph,
             target,
         )
-        self.dtype, self.passes = next(network.parameters()).dtype, 0
+        self.dtype, self.passes, self._gives_gradients = next(network.parameters()).dtype, 0, True
         tape, averages = Tape(record=True), Tape(record=True)
         view = View.whole(graph, reach, {target: None}, self.dtype, tape=tape, averages=averages)
         self.clean: Tensor = network(view)[target]
@@ -48,6 +49,8 @@ class Model:
     @torch.no_grad()
     def logits(self, nodes: Tensor, flips: Flips) -> Tensor:
         """Exact logits, each target in its own world. `nodes` is [targets], or [targets, k] for several a world."""
+        if flips.slots == 0:
+            return self.clean[nodes]
         step = max(1, self._worlds_per_batch // nodes[0].numel()) if len(nodes) else 1
         batches = [self.clean[nodes[:0]]]
         for start in range(0, len(nodes), step):
@@ -74,7 +77,15 @@ class Model:
 
         Beyond three hops, effects that pass through distant nodes are left out unless `exact`.
         """
+        if not self._gives_gradients:
+            raise PermissionError('an attack with needs = "scores" cannot differentiate the model')
         return self._run(nodes, Edits(self.graph, flips, amounts, probes), exact)
+
+    def handed_over(self, gradients: bool) -> Model:
+        """The same model for one plugin, with the access that it declared and a pass count of its own."""
+        model = copy(self)
+        model.passes, model._gives_gradients = 0, gradients
+        return model
 
     def _run(self, nodes: Tensor, edits: Edits, exact: bool) -> Tensor:
         self.passes += len(nodes)

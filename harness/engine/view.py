@@ -33,12 +33,10 @@ class View:
         output_types: list[str],
         tape: Tape,
         averages: Tape,
-        fanout: int | None = None,
+        fanout: int = 0,
     ) -> None:
         types = reach.types(edits.graph.schema, output_types)
-        self._levels = [
-            {kind: level[kind] for kind in kinds} for level, kinds in zip(levels, types, strict=True)
-        ]
+        self._levels = [{kind: level[kind] for kind in kinds} for level, kinds in zip(levels, types, strict=True)]
         self._edits, self._tape, self._averages = edits, tape, averages
         steps = list(zip(self._levels, self._levels[1:], strict=False))
         self.metapath_hops = [MetaPathHop(edits, *step, tape, fanout) for step in steps[: reach.metapaths]]
@@ -55,7 +53,7 @@ class View:
         *,
         tape: Tape | None = None,
         averages: Tape | None = None,
-        fanout: int | None = None,
+        fanout: int = 0,
     ) -> View:
         """The graph as it is. `outputs` has ascending node ids by type, or None for all of a type.
 
@@ -63,9 +61,7 @@ class View:
         """
         edits = Edits.none(graph, dtype)
         everything = {kind: Rows(torch.arange(n, device=graph.device), 1) for kind, n in graph.counts.items()}
-        wanted = {
-            kind: everything[kind] if nodes is None else Rows(nodes, 1) for kind, nodes in outputs.items()
-        }
+        wanted = {kind: everything[kind] if nodes is None else Rows(nodes, 1) for kind, nodes in outputs.items()}
         levels = [everything] * reach.hops + [wanted]
         if all(nodes is not None for nodes in outputs.values()):
             # Listing meta-path neighbours would cost what a block of them does, and leave few nodes out.

@@ -8,7 +8,7 @@ from torch import Tensor
 from harness.engine import kernels
 from harness.engine.edits import Edits
 from harness.engine.rows import Rows, Table
-from harness.graph import Channel, MetaPath
+from harness.graph import Channel, Flips, Graph, MetaPath
 
 
 def reachability(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:
@@ -32,6 +32,25 @@ def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor
         degree.index_put_((changes.receiver[flip], walker), changes.delta[flip], accumulate=True)
         chance = chance / degree.clamp(min=1)
     return chance
+
+
+def nearest_of_own_type(graph: Graph, kind: str, nodes: Tensor, flips: Flips, within: int = 4) -> Tensor:
+    """[targets, nodes of the type]: 1 for the other nodes at the least distance on each target's edited graph."""
+    edits = Edits(graph, flips, torch.ones_like(flips.used, dtype=torch.float32))
+    start = torch.zeros(graph.counts[kind], len(nodes), device=nodes.device).scatter_(0, nodes[None], 1.0)
+    frontier, nearest = {kind: start}, torch.zeros_like(start)
+    for _ in range(within):
+        reached: dict[str, Tensor] = {}
+        for channel in graph.schema.channels:
+            if channel.receiver in frontier:
+                pushed = _step(edits, channel, frontier[channel.receiver], edits.world_ids)
+                reached[channel.sender] = pushed.add_(reached.get(channel.sender, 0)).clamp_(max=1)
+        frontier = reached
+        if kind in frontier:
+            nearest += frontier[kind].scatter(0, nodes[None], 0.0) * (1 - nearest.amax(0))
+            if nearest.amax(0).all():
+                break
+    return nearest.T
 
 
 def closed_walks(edits: Edits, kind: str, rows: Rows, factors: Sequence[Mapping[Channel, Table]]) -> Tensor:

@@ -24,9 +24,7 @@ class Flips:
         return cls(torch.empty(targets, 0, 3, dtype=torch.long, device=device))
 
     @classmethod
-    def from_lists(
-        cls, lists: Sequence[Sequence[Sequence[int]]], device: torch.device | str = "cpu"
-    ) -> Flips:
+    def from_lists(cls, lists: Sequence[Sequence[Sequence[int]]], device: torch.device | str = "cpu") -> Flips:
         """From one list of (relation index, head, tail) per target."""
         slots = max(map(len, lists), default=0)
         padded = [[*map(tuple, flips), *[(-1, -1, -1)] * (slots - len(flips))] for flips in lists]

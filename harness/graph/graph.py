@@ -35,9 +35,7 @@ class Graph:
         object.__setattr__(self, "edges", {r: self._canonical(r, pairs) for r, pairs in self.edges.items()})
         for kind, features in self.features.items():
             if features.height != self.counts.get(kind):
-                raise InputError(
-                    f"{features.height} feature rows for {self.counts.get(kind, 0)} {kind} nodes"
-                )
+                raise InputError(f"{features.height} feature rows for {self.counts.get(kind, 0)} {kind} nodes")
         _ = self.schema.metapaths  # a bad meta-path fails now, not in the middle of a grid
 
     def _canonical(self, relation: Relation, pairs: Tensor) -> Tensor:
@@ -46,9 +44,7 @@ class Graph:
             if kind not in self.counts:
                 raise InputError(f"relation {relation.name} names the unknown node type {kind!r}")
             if len(stray := ids[(ids < 0) | (ids >= self.counts[kind])]):
-                raise InputError(
-                    f"relation {relation.name} has an edge to the unknown {kind} {int(stray[0])}"
-                )
+                raise InputError(f"relation {relation.name} has an edge to the unknown {kind} {int(stray[0])}")
         if relation.head == relation.tail and len(loops := pairs[0, pairs[0] == pairs[1]]):
             raise InputError(f"relation {relation.name} joins {relation.head} {int(loops[0])} to itself")
         if relation.symmetric:

@@ -87,7 +87,5 @@ class Schema:
                 raise unknown(f"step in meta-path {name}:", step, by_name)
         path = tuple(by_name[step] for step in steps)
         if not path or any(a.sender != b.receiver for a, b in zip(path, path[1:] + path[:1], strict=True)):
-            raise InputError(
-                f"meta-path {name} must be a connected walk that ends at the type it starts from"
-            )
+            raise InputError(f"meta-path {name} must be a connected walk that ends at the type it starts from")
         return path

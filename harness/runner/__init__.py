@@ -1,0 +1,1 @@
+"""Grids, their cells, the cache, and the running and verifying of them."""

@@ -97,9 +97,7 @@ class Draft:
             "± spans a 95% interval over targets.": any(not math.isnan(c.ci95) for c in cells),
             f"Bold: {bold if self.metric else 'the lowest'}.": any(cell.best for cell in cells),
             f"{PARTIAL} A mean that leaves out results which are n/a.": PARTIAL in marks,
-            f"{OTHER_VICTIMS} Published over all ten of the paper's victims, unlike ours.": (
-                OTHER_VICTIMS in marks
-            ),
+            f"{OTHER_VICTIMS} Published over all ten of the paper's victims, unlike ours.": (OTHER_VICTIMS in marks),
         }
         estimates = [entry.estimate for line in self.entries.values() for entry in line.values()]
         return [

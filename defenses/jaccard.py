@@ -1,0 +1,31 @@
+"""The Jaccard detector (Wu et al., 2019), extended to typed graphs."""
+
+from torch import Tensor
+
+from harness.contracts import Detector, Targets, Task
+from harness.engine import nearest_of_own_type
+from harness.engine.kernels import spmm
+from harness.errors import NotApplicableError
+from harness.graph import Csr, Flips
+
+
+def jaccard(features: Csr, nodes: Tensor) -> Tensor:
+    """[nodes, all nodes]: |F_u ∩ F_v| / |F_u ∪ F_v| over positive features, and 1 where both have none."""
+    own = (features.take(nodes).to_dense() > 0).float()
+    active = None if features.values is None else (features.values > 0).float()
+    shared = spmm(features, active, own.T)
+    union = spmm(features, active, own.new_ones(features.width, 1)) + own.sum(1) - shared
+    return (shared / union).nan_to_num_(1.0).T
+
+
+class Jaccard(Detector):
+    """Flags a target that shares too few features with one of its nearest nodes of the same type."""
+
+    ceiling = 1.0
+
+    def suspicion(self, task: Task, targets: Targets, flips: Flips) -> Tensor:
+        kind = task.dataset.target
+        if kind not in task.graph.features:
+            raise NotApplicableError("Jaccard similarity needs node features")
+        neighbours = nearest_of_own_type(task.graph, kind, targets.nodes, flips)
+        return ((1 - jaccard(task.graph.features[kind], targets.nodes)) * neighbours).amax(1)

@@ -1,0 +1,41 @@
+"""The first- and second-order proximity detectors (Zhang et al., 2019), extended to typed graphs."""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from harness.contracts import Detector, Targets, Task
+from harness.engine import nearest_of_own_type
+from harness.graph import Flips
+
+
+class Proximity(Detector):
+    """A mean of KL divergences among a target and at most `neighbours` of its nearest nodes of the same type."""
+
+    neighbours: PositiveInt = 32
+
+    def divergences(self, task: Task, targets: Targets, flips: Flips) -> tuple[Tensor, Tensor]:
+        """KL(p_i ‖ p_j) on the edited graph, [targets, k, k], where 0 is the target; and which neighbours are real."""
+        near = nearest_of_own_type(task.graph, task.dataset.target, targets.nodes, flips)
+        drawn, nodes = (near * (1 + task.uniform(targets, near.shape[1]))).topk(min(self.neighbours, near.shape[1]))
+        itself = targets.nodes[:, None]
+        nodes = torch.cat([itself, torch.where(drawn > 0, nodes, itself)], dim=1)
+        log_p = task.model.logits(nodes, flips).double().log_softmax(2)
+        return (log_p.exp()[:, :, None] * (log_p[:, :, None] - log_p[:, None])).sum(3), (drawn > 0).double()
+
+
+class FirstOrder(Proximity):
+    """Flags a target whose class probabilities diverge from its neighbours'."""
+
+    def suspicion(self, task: Task, targets: Targets, flips: Flips) -> Tensor:
+        divergence, real = self.divergences(task, targets, flips)
+        return (divergence[:, 0, 1:] * real).sum(1) / real.sum(1).clamp(min=1)
+
+
+class SecondOrder(Proximity):
+    """Flags a target whose neighbours' class probabilities diverge from each other."""
+
+    def suspicion(self, task: Task, targets: Targets, flips: Flips) -> Tensor:
+        divergence, real = self.divergences(task, targets, flips)
+        count = real.sum(1)
+        return (divergence[:, 1:, 1:] * real[:, :, None] * real[:, None]).sum((1, 2)) / (count * (count - 1)).clamp(min=1)

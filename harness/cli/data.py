@@ -1,0 +1,28 @@
+"""ghattack data"""
+
+from typing import Annotated
+
+from typer import Argument, Typer
+
+from harness import data
+from harness.cli.output import emit
+
+app = Typer(help="Describe or download data sets.", no_args_is_help=True, rich_markup_mode=None)
+Names = Annotated[list[str], Argument(metavar="NAME...", help="Data sets; see ghattack list.")]
+
+
+@app.command()
+def info(names: Names) -> None:
+    """Print the columns of the paper's Table II."""
+    emit(data.info(_split(names)).to_markdown(index=False, floatfmt=".2f"))
+
+
+@app.command()
+def fetch(names: Names) -> None:
+    """Download the upstream files, and check their checksums."""
+    for name in _split(names):
+        emit("\n".join(map(str, data.fetch(name))) or f"{name} needs no files.")
+
+
+def _split(names: list[str]) -> list[str]:
+    return ",".join(names).split(",")

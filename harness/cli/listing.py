@@ -1,0 +1,17 @@
+"""ghattack list"""
+
+from textwrap import fill
+
+from harness.cli.output import emit
+
+
+def show() -> None:
+    """List plugins, data sets and presets, with their settings."""
+    from harness.runner.listing import available
+
+    for kind, rows in available().groupby("kind", sort=False):
+        emit(f"{kind}s".upper())
+        for _, name, description, settings in rows.itertuples(index=False):
+            emit(fill(description, 110, initial_indent=f"  {name:<16} ", subsequent_indent=" " * 19) or f"  {name}")
+            if settings:
+                emit(fill(settings, 110, initial_indent=" " * 21, subsequent_indent=" " * 21, break_on_hyphens=False))

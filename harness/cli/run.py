@@ -1,0 +1,62 @@
+"""ghattack run"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from harness.cli.output import emit, say
+
+
+def _names(what: str) -> Any:
+    return Option(metavar="A,B", help=what, show_default=False)
+
+
+def run(
+    grid: Annotated[
+        str | None,
+        Argument(metavar="[PRESET | GRID.toml]", help="demo, cpu or paper. Default: demo, or cpu with --dataset."),
+    ] = None,
+    dataset: Annotated[list[str] | None, _names("Data sets.")] = None,
+    victim: Annotated[list[str] | None, _names("Victim models.")] = None,
+    attack: Annotated[list[str] | None, _names("Attacks, or none to score clean victims only.")] = None,
+    defense: Annotated[list[str] | None, _names("Defenses, or none.")] = None,
+    setting: Annotated[list[str] | None, _names("Any of white-box, transfer and defense.")] = None,
+    budget: Annotated[list[str] | None, _names("Flips per target.")] = None,
+    seed: Annotated[list[str] | None, _names("Seeds for training and attacks.")] = None,
+    targets: Annotated[str | None, Option(metavar="N|all", help="How many nodes of the split to attack.")] = None,
+    split: Annotated[str | None, Option(metavar="test|val", help="Where the targets come from.")] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting. A comma list sweeps it.")
+    ] = None,
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the records go. Default: runs/PRESET.")] = None,
+    vs_paper: Annotated[bool, Option("--vs-paper", help="Show the published figures beside ours.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells, and compute nothing.")] = False,
+) -> int:
+    """Run a grid and print its tables. The same command resumes it."""
+    from harness.runner import running
+    from harness.runner.grid import default_preset, parse_change
+    from harness.tables import render, tables
+
+    lists = {"dataset": dataset, "victim": victim, "attack": attack, "defense": defense, "setting": setting}
+    flags: dict[str, Any] = {n: ",".join(v) for n, v in (lists | {"budget": budget, "seed": seed}).items() if v}
+    out = out or Path("runs") / Path(grid or default_preset(flags.get("dataset"))).stem
+    overrides = dict(map(parse_change, changes or []))
+    try:
+        results = running.run(
+            grid, **flags, targets=targets, split=split, set=overrides, device=device, out=out, dry_run=dry_run
+        )
+    except KeyboardInterrupt:
+        say("Interrupted. Finished cells are cached: run the same command to resume.")
+        return 130
+    if dry_run:
+        emit(results.loc[:, (results != "").any()].to_markdown(index=False))
+        say(f"{len(results)} cells, {results.cached.sum()} of them cached.")
+        return 0
+    emit(render(tables(out, vs_paper=vs_paper)))
+    failed = results[results.status.str.startswith("failed")]
+    for status, cells in failed.groupby("status", sort=False):
+        say(f"{len(cells)} cell(s), such as {cells.attack.iloc[0]} on {cells.victim.iloc[0]}, {status}")
+    say(f"Records are in {out}")
+    return int(len(failed) > 0)

@@ -1,0 +1,67 @@
+"""Runs one attack under the protocol: its declared access, a warm-up, timing, and the check of its flips."""
+
+from dataclasses import replace
+from time import perf_counter
+
+import torch
+
+from harness.contracts import Attack, Candidates, Targets, Task, check_flips
+from harness.graph import Flips
+from harness.tensor_file import Entry
+from harness.threat import Threat
+from harness.training import seeded
+
+
+class LostGradientError(Exception):
+    """A model without gradients would look robust to a gradient attack."""
+
+
+def fit(attack: Attack, task: Task) -> Entry:
+    if attack.needs == "gradients":
+        _check_gradient(task)
+    start = _clock(task)
+    with seeded(task.seed):
+        learned = attack.fit(task) if task.training.budget else {}
+    return Entry(learned, {"fit_seconds": _clock(task) - start, "diagnostics": task.diagnostics})
+
+
+def perturb(attack: Attack, task: Task, targets: Targets) -> Entry:
+    def answer(batch: Targets) -> Flips:
+        with seeded(task.seed):
+            return attack.perturb(task, batch) if batch.budget else Flips.none(len(batch), task.graph.device)
+
+    answer(targets[:8])
+    task.model.passes, answers, seconds, done = 0, [], 0.0, 0
+    for batch in targets.batches(task.batch_size):
+        start = _clock(task)
+        answers.append(answer(batch))
+        seconds += _clock(task) - start
+        check_flips(task, batch, answers[-1])
+        task.progress((done := done + len(batch)) / len(targets))
+    facts = {
+        "attack_seconds": seconds,
+        "passes": task.model.passes / len(targets),
+        "diagnostics": task.diagnostics,
+        "device": task.graph.device.type,
+        "threads": torch.get_num_threads(),
+    }
+    return Entry({"flips": Flips.stack(answers).triples}, facts)
+
+
+def _check_gradient(task: Task) -> None:
+    targets, task = task.training[:32], replace(task, threat=Threat(), model=task.model.handed_over(gradients=True))
+    candidates = Candidates(task, targets)
+    amounts = torch.zeros_like(candidates.barred, requires_grad=True)
+    with torch.enable_grad():
+        logits = candidates.logits(amounts, targets.nodes.new_empty(len(targets), 0))
+        if not logits.requires_grad or not torch.autograd.grad(logits[:, 0].sum(), amounts)[0].any():
+            raise LostGradientError(
+                "the model gives no gradient for edge weights, so a gradient attack cannot judge it"
+            )
+
+
+def _clock(task: Task) -> float:
+    device = task.graph.device
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return perf_counter()

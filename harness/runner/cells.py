@@ -1,0 +1,172 @@
+"""From a grid to its cells: every combination to score, with validated settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from harness import registry
+from harness.data.catalog import source_of
+from harness.errors import InputError, unknown
+from harness.link_predictor import LinkSettings
+from harness.runner.grid import Grid, load_grid, merged, validated
+from harness.runner.keys import code_digest, digest
+from harness.threat import Threat
+
+OWN = "own"
+"""The name under which an attack's own surrogate appears."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A plugin with its settings. `variant` says how they differ from the preset's."""
+
+    name: str
+    plugin: Any
+    settings: Any
+    variant: str = ""
+
+    @cached_property
+    def key(self) -> str:
+        borrowed = [registry.load("victim", name) for name in getattr(self.settings, "uses_victims", ())]
+        return digest(self.name, self.settings.model_dump(), [code_digest(c) for c in (self.plugin, *borrowed)])
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """`victim` is scored on the flips that `attack` made against `surrogate`, or else against the victim itself."""
+
+    dataset: str
+    seed: int
+    victim: Spec
+    threat: Threat
+    attack: Spec | None = None
+    surrogate: Spec | None = None
+    defense: Spec | None = None
+    links: Spec | None = None
+
+    @property
+    def attacked(self) -> Spec:
+        return self.surrogate or self.victim
+
+    @cached_property
+    def labels(self) -> dict[str, Any]:
+        """The columns of results.csv that say which cell this is."""
+        specs = {"victim": self.victim, "attack": self.attack, "surrogate": self.surrogate, "defense": self.defense}
+        labels: dict[str, Any] = {"dataset": self.dataset}
+        labels |= {role: spec.name if spec else "" for role, spec in specs.items()}
+        labels |= {f"{role}_variant": spec.variant if spec else "" for role, spec in specs.items()}
+        variants = labels["attack_variant"], self.links.variant if self.links else ""
+        labels |= {"attack": labels["attack"] or "none", "attack_variant": " ".join(filter(None, variants))}
+        return labels | {"threat": self.threat.label, "budget": self.threat.budget_label, "seed": self.seed}
+
+
+def cells_of(grid: Grid) -> list[Cell]:
+    """In an order that finishes with one data set and seed before it starts the next."""
+    _check_names(grid)
+    preset = load_grid(grid.base)
+    cells = (cell for dataset in grid.datasets for cell in _Resolver(grid, preset, dataset).cells())
+    return list({tuple(cell.labels.values()): cell for cell in cells}.values())
+
+
+class _Resolver:
+    def __init__(self, grid: Grid, preset: Grid, dataset: str) -> None:
+        self.grid, self.preset, self.dataset = grid, preset, dataset
+
+    def cells(self) -> Iterator[Cell]:
+        grid = self.grid
+        victims = self._specs("victim", grid.victims)
+        attacks = self._specs("attack", [name for name in grid.attacks if name != "none"])
+        defenses = self._specs("defense", [name for name in grid.defenses if name != "none"])
+        threats = [self._threat(values) for values in self._swept("threat")]
+        links = [self._spec("links", LinkSettings, values, "links", prefix="links.") for values in self._swept("links")]
+        for seed in grid.seeds:
+            yield from (Cell(self.dataset, seed, victim, threats[0]) for victim in victims)
+            for threat, attack in product(threats, attacks):
+                for link in links if attack.settings.uses_links or threat.filter else [None]:
+                    cell = Cell(self.dataset, seed, victims[0], threat, attack, links=link)
+                    yield from self._replays(cell, victims, defenses)
+
+    def _replays(self, cell: Cell, victims: list[Spec], defenses: list[Spec]) -> Iterator[Cell]:
+        assert cell.attack is not None
+        wanted, own = self.grid.settings, cell.attack.plugin.surrogate
+        for attacked in [Spec(OWN, own, own.Settings())] if own else victims:
+            if not own and {"white-box", "defense"} & set(wanted):
+                yield replace(cell, victim=attacked)
+            if not own and "defense" in wanted:
+                yield from (replace(cell, victim=attacked, defense=defense) for defense in defenses)
+            if "transfer" in wanted:
+                yield from (replace(cell, victim=v, surrogate=attacked) for v in victims if v.name != attacked.name)
+
+    def _specs(self, kind: registry.Kind, entries: list[str]) -> list[Spec]:
+        specs = []
+        for entry in entries:
+            name, _, label = entry.partition(":")
+            plugin = registry.load(kind, name)
+            if label and entry not in getattr(self.grid, kind):
+                raise unknown(f"{kind} variant", entry, [e for e in getattr(self.grid, kind) if ":" in e])
+            specs += [self._spec(name, plugin, values, kind, entry, label) for values in self._swept(kind, entry)]
+        return specs
+
+    def _spec(self, name: str, plugin: Any, values: dict[str, Any], *path: str, prefix: str = "") -> Spec:
+        kind, label = registry.settings_class(plugin), path[2] if path[2:] else ""
+        where = ".".join(path[:2]) + "."
+        settings = validated(kind, values, where)
+        usual = _section(self.grid if label else self.preset, self.dataset, *path[:2])
+        usual = {n: field.get_default(call_default_factory=True) for n, field in kind.model_fields.items()} | usual
+        changed = [f"{prefix}{n}={value}" for n, value in settings if value != usual[n] and values.get(n) != usual[n]]
+        return Spec(name, plugin, settings, " ".join(filter(None, [label, *changed])))
+
+    def _swept(self, *path: str) -> Iterator[dict[str, Any]]:
+        """The settings under a path, once for each combination of the values swept there."""
+        prefixes = {".".join(path) + ".", ".".join(path).partition(":")[0] + "."}
+        swept = {
+            name.removeprefix(prefix): values
+            for name, values in self.grid.sweep.items()
+            for prefix in prefixes
+            if name.startswith(prefix)
+        }
+        for values in product(*swept.values()):
+            nested = [_nested(name.split("."), value) for name, value in zip(swept, values, strict=True)]
+            yield merged(_section(self.grid, self.dataset, *path), *nested)
+
+    @staticmethod
+    def _threat(values: dict[str, Any]) -> Threat:
+        if isinstance(values.get("relations"), str):
+            values = values | {"relations": [values["relations"]]}
+        if "budget" in values and values.get("per_degree") is not None:
+            raise InputError("threat.budget and threat.per_degree are both set: choose one")
+        return validated(Threat, values, "threat.")
+
+
+def _section(grid: Grid, dataset: str, *path: str) -> dict[str, Any]:
+    """A named variant, such as ghattack:as-printed, starts from its plugin's settings."""
+    plain = [part.partition(":")[0] for part in path]
+    return merged(grid.section(dataset, *plain), grid.section(dataset, *path))
+
+
+def _nested(path: list[str], value: Any) -> dict[str, Any]:
+    return {path[0]: _nested(path[1:], value) if path[1:] else value}
+
+
+def _check_names(grid: Grid) -> None:
+    """A setting that can have no effect is a mistake, so it is an error."""
+    for dataset in [*grid.datasets, *grid.on]:
+        source_of(dataset)
+    for kind in registry.KINDS:
+        named = [entry for layer in (grid, *grid.on.values()) for entry in getattr(layer, kind)]
+        for name in [*named, *(grid.fewer_targets if kind == "victim" else [])]:
+            if name.partition(":")[0] not in registry.names(kind):
+                raise unknown(kind, name, registry.names(kind))
+    for name in grid.sweep:
+        section, *rest = name.split(".")
+        if section not in (*registry.KINDS, "threat", "links") or len(rest) < 1 + (section in registry.KINDS):
+            raise InputError(f"cannot sweep {name!r}: name a setting, such as attack.ghattack.delta or threat.budget")
+        if section in registry.KINDS:
+            running = getattr(grid, f"{section}s")
+            if rest[0] not in {*running, *(entry.partition(":")[0] for entry in running)}:
+                registry.load(section, rest[0])
+                raise InputError(f"{name} is set, but the {section} {rest[0]} is not in this run")

@@ -1,0 +1,54 @@
+"""Applies a defense under the protocol: the harness sets thresholds and does the counting."""
+
+import math
+from dataclasses import replace
+
+import torch
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+
+from harness.contracts import Detector, Purifier, Targets, Task
+from harness.graph import Dataset, Flips, Graph
+
+FALSE_ALARM_RATE = 1e-3
+
+
+def suspicion(detector: Detector, task: Task, targets: Targets, flips: Flips | None = None) -> Tensor:
+    flips = flips or Flips.none(len(targets), task.graph.device)
+    parts = [slice(start, start + task.batch_size) for start in range(0, len(targets), task.batch_size)]
+    with torch.no_grad():
+        scores = torch.cat([detector.suspicion(task, targets[part], flips[part]) for part in parts]).double()
+    if scores.shape != targets.nodes.shape or scores.isnan().any():
+        raise ValueError("a detector must give one number per target, and no NaN")
+    return scores
+
+
+def threshold(clean: Tensor) -> float:
+    """The lowest that keeps false alarms below the paper's rate, which is also the one that detects most."""
+    allowed = math.ceil(FALSE_ALARM_RATE * len(clean)) - 1
+    return float(clean.sort(descending=True).values[allowed])
+
+
+def detection_figures(clean: Tensor, attacked: Tensor, cut: float, broken: Tensor) -> dict[str, float]:
+    """In percent of the targets. `broken` marks those that were right before the attack and wrong after it."""
+    ranks = torch.cat([clean, attacked]).unique(return_inverse=True)[1]  # the scores may be infinite
+    return {
+        "false_alarms": 100 * float((clean > cut).double().mean()),
+        "detections": 100 * float((attacked > cut).double().mean()),
+        "undetected_errors": 100 * float((broken & (attacked <= cut)).double().mean()),
+        "auc": 100 * float(roc_auc_score([0] * len(clean) + [1] * len(attacked), ranks.tolist())),
+    }
+
+
+def purified_graph(purifier: Purifier, dataset: Dataset) -> Graph:
+    edges = {r: pairs[:, purifier.keeps(dataset, r, *pairs)] for r, pairs in dataset.graph.edges.items()}
+    return replace(dataset.graph, edges=edges)
+
+
+def purified_flips(purifier: Purifier, dataset: Dataset, flips: Flips) -> Flips:
+    """An edge that the purifier drops can be neither added nor deleted."""
+    keep = torch.zeros_like(flips.used)
+    for index, relation in enumerate(dataset.graph.schema.relations):
+        here = flips.relation == index
+        keep[here] = purifier.keeps(dataset, relation, flips.head[here], flips.tail[here])
+    return flips.where(keep)

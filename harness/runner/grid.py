@@ -1,0 +1,153 @@
+"""Grid files: what to run, and with which settings. Presets are grid files too."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+
+from harness.errors import InputError, unknown
+from harness.settings import Settings
+
+PRESETS = ("demo", "cpu", "paper")
+SECTIONS = ("victim", "attack", "defense", "threat", "links")
+
+ByName = dict[str, dict[str, Any]]
+S = TypeVar("S", bound=Settings)
+
+
+class Overrides(Settings):
+    """Settings of plugins by name, and of the threat model and link predictor."""
+
+    victim: ByName = Field(default_factory=dict)
+    attack: ByName = Field(default_factory=dict)
+    defense: ByName = Field(default_factory=dict)
+    threat: dict[str, Any] = Field(default_factory=dict)
+    links: dict[str, Any] = Field(default_factory=dict)
+
+
+class Grid(Overrides):
+    """docs/grids.md describes each field."""
+
+    base: str
+    description: str = ""
+    datasets: list[str] = Field(min_length=1)
+    victims: list[str] = Field(min_length=1)
+    attacks: list[str]
+    defenses: list[str]
+    settings: list[Literal["white-box", "transfer", "defense"]] = Field(min_length=1)
+    seeds: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(min_length=1)
+    split: Literal["test", "val"] = "test"
+    targets: PositiveInt | Literal["all"]
+    target_seed: NonNegativeInt = 0
+    fewer_targets: dict[str, PositiveInt] = Field(default_factory=dict)
+    departures: list[str] = Field(default_factory=list)
+    on: dict[str, Overrides] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+
+    def section(self, dataset: str, *path: str) -> dict[str, Any]:
+        """The settings under a path such as ("victim", "rgcn"), with the data set's own on top."""
+        layers = [self, self.on.get(dataset, Overrides())]
+        found = [getattr(layer, path[0]) for layer in layers]
+        return merged(*(table.get(path[1], {}) if path[1:] else table for table in found))
+
+
+def default_preset(dataset: object) -> str:
+    return "demo" if dataset is None else "cpu"
+
+
+def load_grid(source: str | Path, changes: Mapping[str, Any] | None = None) -> Grid:
+    """A preset or a grid file, laid over its `base` preset, with `changes` on top. Their names may be dotted."""
+    layers = [_read(source)]
+    if str(source) not in PRESETS:
+        base = layers[0].setdefault("base", "cpu")
+        if base not in PRESETS:
+            raise unknown("base preset", str(base), PRESETS)
+        layers = _over_preset(_read(base), layers[0])
+    for name, value in (changes or {}).items():
+        head, *rest = name.split(".")
+        if head in SECTIONS:
+            layers.append({"sweep": {name: value if isinstance(value, list) else [value]}})
+        else:
+            layers.append({head: {".".join(rest): value} if rest else value})
+    return validated(Grid, merged(*layers), "")
+
+
+def parse_change(text: str) -> tuple[str, Any]:
+    """NAME=VALUE as typed after --set. A comma list is a list, and what is not a JSON value is text."""
+    name, equals, values = (part.strip() for part in text.partition("="))
+    if not (name and equals and values):
+        raise InputError(f"--set takes NAME=VALUE, such as attack.ghattack.delta=0, not {text!r}")
+    items = _json_or_text(f"[{values}]")
+    if isinstance(items, str):
+        items = [_json_or_text(item.strip()) for item in values.split(",")]
+    is_list = name.split(".")[0] in SECTIONS or name in (
+        "datasets",
+        "victims",
+        "attacks",
+        "defenses",
+        "settings",
+        "seeds",
+    )
+    return name, items if is_list or len(items) > 1 else items[0]
+
+
+def validated(kind: type[S], values: Mapping[str, Any], where: str) -> S:
+    """`kind(**values)`, or one line on the first thing that is wrong."""
+    for name in values:
+        if name not in kind.model_fields:
+            raise unknown("setting", f"{where}{name}", [f"{where}{field}" for field in kind.model_fields])
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        path = ".".join(
+            str(part) for part in fault["loc"] if isinstance(part, str) and "[" not in part and "-int" not in part
+        )
+        raise InputError(f"{where}{path} = {fault['input']!r}: {fault['msg'].lower()}") from error
+
+
+def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Later tables win, and tables within tables merge."""
+    result: dict[str, Any] = {}
+    for table in tables:
+        for name, value in table.items():
+            both = isinstance(value, dict) and isinstance(result.get(name), dict)
+            result[name] = merged(result[name], value) if both else value
+    return result
+
+
+def _over_preset(preset: dict[str, Any], own: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a file sets for all data sets must also beat what its preset sets for one."""
+    general = {name: own[name] for name in SECTIONS if name in own}
+    return [preset, {"description": "", "on": dict.fromkeys(preset.get("on", {}), general)}, own]
+
+
+def _read(source: str | Path) -> dict[str, Any]:
+    if str(source) in PRESETS:
+        return {"base": str(source)} | tomllib.loads(
+            files(__package__).joinpath(f"presets/{source}.toml").read_text("utf-8")
+        )
+    path = Path(source).expanduser()
+    if not path.suffix and not path.exists():
+        raise unknown("preset", str(source), PRESETS)
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {path}: it is not UTF-8 text") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,34 @@
+"""The cache of trained models, flips and scores."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from harness import storage, tensor_file
+from harness.errors import InputError
+from harness.tensor_file import Entry
+
+
+def path_of(kind: str, key: str) -> Path:
+    return storage.cache_folder() / kind / f"{key}.safetensors"
+
+
+def cached(kind: str, key: str, compute: Callable[[], Entry], device: torch.device) -> Entry:
+    """The entry under this key. An absent or damaged one is computed, by one process at a time, and saved whole."""
+    path = path_of(kind, key)
+    entry = tensor_file.read(path)
+    if entry is None:
+        lock = FileLock(path.with_suffix(".lock"))
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise InputError(f"cannot write to {path.parent}: set GHATTACK_CACHE to a writable folder") from error
+        try:
+            entry = tensor_file.read(path)
+            if entry is None:
+                tensor_file.write(path, entry := compute())
+        finally:
+            lock.release()
+    return Entry({name: tensor.to(device) for name, tensor in entry.tensors.items()}, entry.facts)

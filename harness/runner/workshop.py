@@ -1,0 +1,176 @@
+"""Makes what the cells of one data set and seed need, each thing once: models, flips and scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harness import registry
+from harness.contracts import Detector, Purifier, Task, build_victim, train_victim
+from harness.engine import Model
+from harness.graph import Dataset, Flips
+from harness.link_predictor import ENCODER, train_links
+from harness.links import LinkScores
+from harness.runner import attacking, defending, store
+from harness.runner.cells import Cell, Spec
+from harness.runner.grid import Grid
+from harness.runner.keys import code_digest, digest
+from harness.runner.progress import Report
+from harness.tensor_file import Entry
+from harness.training import derive_seed, seeded
+
+
+class Workshop:
+    def __init__(self, grid: Grid, dataset: Dataset, seed: int, report: Report) -> None:
+        self.grid, self.dataset, self.seed, self.report = grid, dataset, seed, report
+        self.public, self.device = dataset.without_test_labels(), dataset.graph.device
+        self._base = digest(
+            dataset.name, dataset.fingerprint, seed, code_digest(Workshop), torch.__version__, self.device.type
+        )
+        self._made: dict[str, Entry | Exception] = {}
+        self._models: dict[str, Model] = {}
+
+    @cached_property
+    def split(self) -> Tensor:
+        return getattr(self.dataset, self.grid.split)
+
+    @cached_property
+    def nodes(self) -> Tensor:
+        """The targets. A smaller sample is the start of a larger one."""
+        order = np.random.default_rng(self.grid.target_seed).permutation(len(self.split))
+        return self.split[order[: None if self.grid.targets == "all" else self.grid.targets].tolist()]
+
+    def nodes_for(self, victim: Spec) -> Tensor:
+        return self.nodes[: self.grid.fewer_targets.get(victim.name)]
+
+    def key(self, cell: Cell) -> str:
+        defense = cell.defense and cell.defense.key
+        flips = self.flips_key(cell) if cell.attack else self._sample_key
+        return digest(self._base, cell.victim.key, flips, defense, len(self.nodes_for(cell.victim)))
+
+    def flips_key(self, cell: Cell) -> str:
+        return digest(self._fit_key(cell), self._sample_key)
+
+    def model(self, spec: Spec, defense: Spec | None = None) -> Model:
+        """The trained victim on the clean graph, or on what a purifier leaves of it."""
+        purifier = defense if defense and isinstance(defense.settings, Purifier) else None
+        name = spec.key + (purifier.key if purifier else "")
+        if name not in self._models:
+            weights = self._make("models", digest(self._base, spec.key), lambda: self._train(spec)).tensors
+            dataset = self.public
+            if purifier:
+                dataset = replace(dataset, graph=defending.purified_graph(purifier.settings, dataset))
+            graph = spec.settings.graph_of(dataset)
+            with seeded(0):
+                victim = build_victim(spec.plugin, spec.settings, graph, dataset.classes)
+            victim.load_state_dict(weights)
+            self._models[name] = Model(victim, victim.reach, graph, self.dataset.target)
+        return self._models[name]
+
+    def flips(self, cell: Cell) -> Entry:
+        """For all of `nodes`, with the facts of their making."""
+        return self._make("flips", self.flips_key(cell), lambda: self._attack(cell))
+
+    def score(self, cell: Cell) -> Entry:
+        """Per target: the `clean` and `attacked` predictions, and whether it was `flagged`."""
+        return self._make("cells", self.key(cell), lambda: self._score(cell))
+
+    def _make(self, kind: str, key: str, compute: Callable[[], Entry]) -> Entry:
+        """A failure is remembered too, or every cell that replays the same flips would try them again."""
+        if key not in self._made:
+            try:
+                self._made[key] = store.cached(kind, key, compute, self.device)
+            except Exception as error:
+                self._made[key] = error
+        if isinstance(made := self._made[key], Exception):
+            raise made
+        return made
+
+    @cached_property
+    def _sample_key(self) -> str:
+        return digest(self.nodes.tolist())
+
+    def _fit_key(self, cell: Cell) -> str:
+        assert cell.attack is not None
+        links = cell.links and self._links_key(cell.links)
+        return digest(self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links)
+
+    def _links_key(self, links: Spec) -> str:
+        return digest(self._base, links.key, code_digest(registry.load("victim", ENCODER)))
+
+    def _seed_for(self, *identity: str) -> int:
+        return derive_seed(self.dataset.name, self.seed, *identity)
+
+    def _train(self, spec: Spec) -> Entry:
+        start = perf_counter()
+        with seeded(self._seed_for("victim", spec.name)):
+            victim = build_victim(spec.plugin, spec.settings, spec.settings.graph_of(self.public), self.public.classes)
+            train_victim(victim, spec.settings, self.public, self.report(f"training {spec.name}"))
+        return Entry(victim.state_dict(), {"seconds": perf_counter() - start})
+
+    def _train_links(self, links: Spec) -> Entry:
+        with seeded(self._seed_for("links")):
+            factors, loss = train_links(self.dataset.graph, links.settings, self.report("training the link predictor"))
+        return Entry(factors, {"link_held_out_loss": loss})
+
+    def _attack(self, cell: Cell) -> Entry:
+        assert cell.attack is not None
+        attack, title = cell.attack.settings, f"{cell.attack.name} on {cell.attacked.name}"
+        model = self.model(cell.attacked).handed_over(gradients=attack.needs == "gradients")
+        task = Task(self.public, model, cell.threat, self._seed_for("attack", cell.attack.name, cell.attacked.name))
+        if spec := cell.links:
+            links = self._make("links", self._links_key(spec), lambda: self._train_links(spec))
+            task = replace(task, links=LinkScores(task.graph.schema, links.tensors), diagnostics=dict(links.facts))
+        fitted = self._make(
+            "fits",
+            self._fit_key(cell),
+            lambda: attacking.fit(attack, replace(task, progress=self.report(f"fitting {title}"))),
+        )
+        diagnostics = dict(fitted.facts["diagnostics"])
+        task = replace(task, learned=fitted.tensors, diagnostics=diagnostics, progress=self.report(title))
+        made = attacking.perturb(
+            attack, task, task.targets(self.nodes, self.dataset.labels if cell.threat.labels else None)
+        )
+        return Entry(made.tensors, fitted.facts | made.facts)
+
+    def _score(self, cell: Cell) -> Entry:
+        nodes, defense = self.nodes_for(cell.victim), cell.defense and cell.defense.settings
+        flips = (
+            Flips(self.flips(cell).tensors["flips"][: len(nodes)])
+            if cell.attack
+            else Flips.none(len(nodes), self.device)
+        )
+        if isinstance(defense, Detector):
+            return self._detect(cell, defense, nodes, flips)
+        model = self.model(cell.victim, cell.defense)
+        if isinstance(defense, Purifier):
+            flips = defending.purified_flips(defense, self.public, flips)
+        logits = model.logits(nodes, flips)
+        if not logits.isfinite().all():
+            raise FloatingPointError(f"{cell.victim.name} gave logits that are not finite")
+        outcomes = {"clean": model.clean[nodes].argmax(1), "attacked": logits.argmax(1)}
+        return Entry(outcomes | {"flagged": torch.zeros_like(nodes, dtype=torch.bool)}, {})
+
+    def _detect(self, cell: Cell, detector: Detector, nodes: Tensor, flips: Flips) -> Entry:
+        assert cell.defense is not None
+        task = Task(self.public, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense"))
+        targets = task.targets(nodes)
+
+        def calibrate() -> Entry:
+            on = {"validation": task.targets(self.dataset.val), "targets": targets}
+            return Entry({name: defending.suspicion(detector, task, some) for name, some in on.items()}, {})
+
+        clean = self._make("detectors", self.key(replace(cell, attack=None)), calibrate).tensors
+        cut, scores = defending.threshold(clean["validation"]), defending.suspicion(detector, task, targets, flips)
+        outcomes, labels = self.score(replace(cell, defense=None)).tensors, self.dataset.labels[nodes]
+        broken = (outcomes["clean"] == labels) & (outcomes["attacked"] != labels)
+        facts = defending.detection_figures(clean["targets"], scores, cut, broken)
+        return Entry(
+            outcomes | {"flagged": scores > cut}, facts | {"threshold": cut, "can_fire": cut < detector.ceiling}
+        )

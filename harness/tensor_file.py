@@ -1,0 +1,57 @@
+"""A cache entry: tensors and JSON facts in one safetensors file, with a checksum."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from harness import storage
+from harness.errors import InputError
+
+
+class Entry(NamedTuple):
+    tensors: dict[str, Tensor]
+    facts: dict[str, Any]
+
+
+def write(path: Path, entry: Entry) -> None:
+    # Cloned, as safetensors refuses tensors that share memory.
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in entry.tensors.items()}
+    facts = json.dumps(entry.facts, default=_plain)
+    try:
+        with storage.atomically(path) as scratch:
+            save_file(tensors, scratch, {"facts": facts, "checksum": _checksum(facts, tensors)})
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"cannot write {path} ({error}): set GHATTACK_CACHE to a writable folder") from error
+
+
+def read(path: Path) -> Entry | None:
+    """None if the entry is absent or damaged."""
+    try:
+        with safe_open(path, "pt") as file:
+            header, names = file.metadata() or {}, file.keys()
+            # Cloned, or the tensors would stay mapped to a file that can change.
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except (OSError, SafetensorError):
+        return None
+    if header.get("checksum") != _checksum(header.get("facts", ""), tensors):
+        return None
+    return Entry(tensors, json.loads(header["facts"]))
+
+
+def _plain(value: Any) -> Any:
+    """Plugins log tensors and numpy numbers."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
+    """Safetensors notices a cut-off file, but not a changed byte."""
+    checksum = zlib.crc32(facts.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode(), checksum)
+        checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)
+    return str(checksum)
