@@ -1,6 +1,5 @@
 """CD-ATTACK (Li et al., 2020), with the margin loss in place of community hiding."""
 
-import math
 from functools import partial
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from harness.contracts import Candidates, Learned, Targets, Task, margin
 from harness.graph import Flips
 
-from .encoding import Encoder, dot_scores
+from .encoding import Encoder, dot_scores, head_start
 from .learning import Trained
 from .per_relation import PerRelation
 
@@ -69,12 +68,10 @@ class VariationalGenerator(nn.Module):
         self.encoder = Encoder(task, relation, width)
         self.posterior = nn.Linear(width, 2 * latent)
         nn.init.constant_(self.posterior.bias[latent:], -3.0)
-        columns = sum(task.graph.counts[channel.sender] for channel in self.encoder.inward)
-        self.identity = nn.Parameter(0.01 * torch.randn(columns, latent))
+        self.identity = nn.Parameter(0.01 * torch.randn(self.encoder.columns, latent))
         self.classes = nn.Parameter(0.3 * torch.randn(task.dataset.classes, latent))
         self.decoder = nn.Parameter(torch.tensor([[1.0], [-1.0]]).repeat(1, latent))
-        # Deletions are few, and would never be drawn without a head start.
-        self.deleting = nn.Parameter(torch.tensor(math.log(columns / 10)))
+        self.deleting = head_start(self.encoder.columns)
 
     def forward(self) -> tuple[Learned, Tensor]:
         targets, columns = self.encoder()

@@ -1,5 +1,7 @@
 """Vectors for the two ends of a flip: a row per node of the target type, and a row per candidate column."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -31,16 +33,16 @@ def describe(graph: Graph, channel: Channel, known: Nodes) -> Tensor:
     return (x - x.mean(0)) / (x.std(0, correction=0) + 1e-4)
 
 
-def with_deletions(candidates: Candidates, additions: Tensor, deletions: Tensor) -> Tensor:
-    """The scores of all columns as `additions`, overwritten at `candidates.existing` by their `deletions`."""
-    row, slot = (candidates.existing >= 0).nonzero(as_tuple=True)
-    return additions.index_put_((row, candidates.existing[row, slot]), deletions[row, slot])
+def head_start(columns: int) -> nn.Parameter:
+    """A bias for deletions, which are so few that a softmax over all columns would never try them."""
+    return nn.Parameter(torch.tensor(math.log(columns / 10)))
 
 
 def dot_scores(candidates: Candidates, adding: Tensor, deleting: Tensor, columns: Tensor) -> Tensor:
     """Each column's vector times the target's vector for adding, or that for deleting if the edge exists."""
     deletions = (rows(columns, candidates.existing) * deleting[:, None]).sum(2)
-    return with_deletions(candidates, adding @ columns.T, deletions)
+    row, slot = (candidates.existing >= 0).nonzero(as_tuple=True)
+    return (adding @ columns.T).index_put_((row, candidates.existing[row, slot]), deletions[row, slot])
 
 
 def rows(table: Tensor, index: Tensor) -> Tensor:
@@ -60,6 +62,7 @@ class Encoder(nn.Module):
         graph, self.target = task.graph, task.dataset.target
         self.inward = channels_of(task, relation)
         self.outward = [graph.schema.mirror(channel) for channel in self.inward]
+        self.columns = sum(graph.counts[channel.sender] for channel in self.inward)
         self.edges = {channel: graph.adjacency[channel] for channel in self.inward + self.outward}
         self.features = {channel.receiver: graph.inputs[channel.receiver] for channel in self.edges}
         self.scales = {kind: _typical_norm(x) for kind, x in self.features.items()}

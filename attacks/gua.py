@@ -20,14 +20,15 @@ class GUA(Trained, PerRelation):
     """One ranking of anchor nodes for all targets: each flips its edges to the first ones that it may.
 
     The anchors' weights p add up the DeepFool steps of the training targets that they do not yet fool.
-    Steps are taken in flip coordinates, for a batch at once, and `lr` scales their mean.
+    Steps are sparse, in flip coordinates, and count even if they fall short. `lr` scales their mean over a batch.
+    p stays within an L2 ball, and is ranked where the original rounds it.
     """
 
     lr: PositiveFloat = 1.0
     checks: PositiveInt = 30
     radius: PositiveFloat = 4.0
     iterations: PositiveInt = 2
-    """The most DeepFool steps for a target."""
+    """DeepFool steps on each visit to a target."""
     support: PositiveInt = 16
     """A step keeps this many of its largest components."""
 
@@ -42,7 +43,7 @@ class GUA(Trained, PerRelation):
             if unfooled.any():
                 candidates = Candidates(task, targets[unfooled], relation=relation)
                 p = (p + self.lr * self._deepfool(candidates, anchors[unfooled]).mean(0)).clamp(min=0)
-                p = (p * (self.radius / p.norm().clamp(min=self.radius))).clamp(max=1)
+                p *= self.radius / p.norm().clamp(min=self.radius)
             if step % max(1, self.steps // self.checks) == 0 or step == self.steps:
                 checkpoints.append({"ranks": _ranks(p)})
             task.progress(step / self.steps)
@@ -56,7 +57,7 @@ class GUA(Trained, PerRelation):
         return candidates.flips(candidates.top(task.learned["ranks"].expand(len(targets), -1)))
 
     def _deepfool(self, candidates: Candidates, anchors: Tensor) -> Tensor:
-        """For each target, the change in flip amounts that takes it from the anchors to another class."""
+        """For each target, the change in flip amounts that leads from the anchors towards another class."""
         start = torch.zeros_like(candidates.barred).scatter_add_(
             1, anchors.clamp(min=0), (anchors >= 0).to(candidates.barred.dtype)
         )

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from harness.contracts import Candidates, Learned, Targets, Task, margin
 from harness.graph import Flips
 
-from .encoding import channels_of, describe, linear_maps, rows, with_deletions
+from .encoding import channels_of, describe, dot_scores, head_start, linear_maps, rows
 from .learning import Trained
-from .pairs import pair_scores
 from .per_relation import PerRelation
 
 
@@ -19,14 +18,14 @@ class ProjectiveRanking(Trained, PerRelation):
     """Learns to rank single flips from the model's embeddings, and takes as many of the best as a budget allows.
 
     Flips are at the target. Training makes them softly, by min(1, `mass` · softmax(score)), and lowers the
-    margin loss. It never sees the budget, so one ranking serves them all.
+    margin loss with a fading entropy bonus. It never sees the budget, so one ranking serves them all.
     """
 
     lr: PositiveFloat = 0.005
     width: PositiveInt = 32
     mass: PositiveFloat = 5.0
     kappa: NonNegativeFloat = 5.0
-    entropy: NonNegativeFloat = 0.1
+    entropy: NonNegativeFloat = 0.5
     real_flips: PositiveInt = 16
     """The largest soft flips of a target are applied to the model. The others only receive gradients."""
 
@@ -57,7 +56,7 @@ class ProjectiveRanking(Trained, PerRelation):
 
 
 class Scorer(nn.Module):
-    """An MLP on a pair's embeddings. Its output is each end's share of the last hidden layer, and the weights."""
+    """An MLP for each end of a pair, on the model's embeddings of it and its neighbours, and on its degree."""
 
     def __init__(self, task: Task, relation: str, width: int) -> None:
         super().__init__()
@@ -70,17 +69,19 @@ class Scorer(nn.Module):
         self.hidden = nn.Linear(width, width)
         self.identity = nn.Parameter(0.01 * torch.randn(sum(map(len, self.columns.values())), width))
         self.classes = nn.Parameter(torch.randn(task.dataset.classes, width))
-        self.output = nn.Parameter(0.1 * torch.randn(2, width))
+        self.output = nn.Parameter(0.02 * torch.randn(2, width, width))
+        self.deleting = head_start(len(self.identity))
 
     def forward(self) -> Learned:
         columns = self.hidden(torch.cat([*self.from_column(self.columns).values()]).relu()) + self.identity
         targets = self.from_target(self.targets) / self.targets.shape[1] ** 0.5
-        return {"targets": targets, "columns": columns, "classes": self.classes, "output": self.output}
+        weights = {"classes": self.classes, "output": self.output, "deleting": self.deleting}
+        return {"targets": targets, "columns": columns} | weights
 
 
 def rank_scores(scorer: Learned, candidates: Candidates) -> Tensor:
-    """The MLP's last layer, which has one output for additions and one for deletions."""
-    targets, columns, (adding, deleting) = candidates.targets, scorer["columns"], scorer["output"]
-    near = rows(scorer["targets"], targets.nodes) + rows(scorer["classes"], targets.labels)
-    deletions = (near[:, None] + rows(columns, candidates.existing)).relu() @ deleting
-    return with_deletions(candidates, pair_scores(near, columns, adding), deletions)
+    """The product of the two ends' vectors. The target has one for additions and one for deletions."""
+    targets = candidates.targets
+    hidden = rows(scorer["targets"], targets.nodes) + rows(scorer["classes"], targets.labels)
+    adding, deleting = hidden.relu() @ scorer["output"]
+    return dot_scores(candidates, adding, deleting, scorer["columns"]) + candidates.deletes * scorer["deleting"]

@@ -16,8 +16,7 @@ class QNetwork(nn.Module):
         super().__init__()
         self.encoder = Encoder(task, relation, width)
         self.own, self.message, self.action = (nn.Linear(width, width) for _ in range(3))
-        columns = sum(task.graph.counts[channel.sender] for channel in self.encoder.inward)
-        self.identity = nn.Parameter(0.01 * torch.randn(columns, width))
+        self.identity = nn.Parameter(0.01 * torch.randn(self.encoder.columns, width))
         self.weights = nn.ParameterDict(
             {
                 "classes": torch.randn(task.dataset.classes, width),

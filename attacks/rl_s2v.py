@@ -47,7 +47,7 @@ class RLS2V(Trained, PerRelation):
                 lagging.update({name: tensor.detach().clone() for name, tensor in current.items()})
             candidates = Candidates(task, targets, relation=relation)
             chosen = play(current, candidates, epsilon=max(self.exploration, 1 - 2 * done))
-            replay.add(targets, chosen, self._rewards(candidates, chosen))
+            replay.add(targets, chosen, rewards_of(candidates, chosen, self.kappa))
 
             targets, chosen, rewards = replay.sample(self.replayed)
             candidates = Candidates(task, targets, relation=relation)
@@ -60,15 +60,6 @@ class RLS2V(Trained, PerRelation):
     def perturb_on(self, task: Task, targets: Targets, relation: str) -> Flips:
         candidates = Candidates(task, targets, relation=relation)
         return candidates.flips(play(task.learned, candidates))
-
-    def _rewards(self, candidates: Candidates, chosen: Tensor) -> Tensor:
-        """How far each flip lowers the log-odds, down to −κ, in units of the clean scores' spread."""
-        model, targets, steps = candidates.task.model, candidates.targets, chosen.shape[1]
-        prefixes = [chosen.masked_fill(torch.arange(steps, device=chosen.device) > t, -1) for t in range(steps)]
-        flips = Flips.stack([candidates.flips(prefix) for prefix in [chosen[:, :0], *prefixes]])
-        logits = model.estimate(targets.nodes.repeat(steps + 1), flips)
-        odds = log_odds(logits, targets.labels.repeat(steps + 1)).clamp(min=-self.kappa)
-        return -odds.view(steps + 1, -1).T.diff().float() / (float(model.clean.std(1).mean()) + 1e-6)
 
 
 class Replay:
@@ -114,3 +105,13 @@ def best_next(network: Learned, candidates: Candidates, chosen: Tensor) -> Tenso
         q = values(network, candidates, after[:, spent], chosen[:, :spent]).add_(candidates.barred)
         best[:, spent - 1] = torch.where(chosen[:, spent] >= 0, q.amax(1), 0)
     return best
+
+
+def rewards_of(candidates: Candidates, chosen: Tensor, kappa: float) -> Tensor:
+    """How far each flip lowers the log-odds, down to −κ, in units of the clean scores' spread."""
+    model, targets, steps = candidates.task.model, candidates.targets, chosen.shape[1]
+    prefixes = [chosen.masked_fill(torch.arange(steps, device=chosen.device) > t, -1) for t in range(steps)]
+    flips = Flips.stack([candidates.flips(prefix) for prefix in [chosen[:, :0], *prefixes]])
+    logits = model.estimate(targets.nodes.repeat(steps + 1), flips)
+    odds = log_odds(logits, targets.labels.repeat(steps + 1)).clamp(min=-kappa)
+    return -odds.view(steps + 1, -1).T.diff().float() / (float(model.clean.std(1).mean()) + 1e-6)
