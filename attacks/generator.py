@@ -20,7 +20,7 @@ class Generator(nn.Module):
     None of that depends on the target, so a trained generator runs once for a whole graph.
     """
 
-    def __init__(self, backbone: Victim, graph: Graph, width: int, heads: int, start: float | None) -> None:
+    def __init__(self, backbone: Victim, graph: Graph, width: int, heads: int, start: float) -> None:
         """`heads` is 2 for separate M_1 for additions and deletions. `start` is every flip's first probability."""
         super().__init__()
         self.graph, self.backbone = graph, backbone
@@ -28,7 +28,7 @@ class Generator(nn.Module):
         self.w_relation = Per(range(len(graph.edges)), lambda: _kaiming(width, width))
         self.w_0, self.m_0 = _kaiming(width, width), _kaiming(width, max(1, width // 2))
         self.m_1 = _kaiming(max(1, width // 2), heads)
-        self.bias = 0.0 if start is None else math.log(start / (1 - start))
+        self.bias = math.log(start / (1 - start))
 
     def forward(self) -> Learned:
         z = self.backbone(self.view)  # Eq. 4
@@ -36,34 +36,39 @@ class Generator(nn.Module):
         output = {"m_1": self.m_1, "bias": self.m_1.new_tensor(self.bias)}
         for channel, edges in self.graph.adjacency.items():  # Eq. 5, with M_0 applied first as it is narrower
             sent = z[channel.sender] @ (self.w_relation[channel.relation] @ self.m_0)
-            output[_key(channel)] = (
-                spmm(edges, None, sent) / edges.degree.clamp(min=1)[:, None] + own[channel.receiver]
-            )
+            output[_key(channel)] = spmm(edges, None, sent) / edges.degree.clamp(min=1)[:, None] + own[channel.receiver]
         return output
 
 
-def flip_logits(output: Learned, candidates: Candidates, relu: bool) -> Tensor:
-    """Eq. 6 before its sigmoid, for every candidate that is not barred."""
-    schema, m_1 = candidates.task.graph.schema, output["m_1"]
+def flip_logits(output: Learned, graph: Graph, flips: Flips, relu: bool) -> Tensor:
+    """Eq. 6 before its sigmoid."""
+    m_1 = output["m_1"]
+    logits = m_1.new_zeros(*flips.used.shape, m_1.shape[1])
+    for channel in graph.schema.channels:
+        if not channel.reverse:
+            here = (flips.relation == channel.relation).nonzero(as_tuple=True)
+            heads, tails = output[_key(channel)], output[_key(graph.schema.mirror(channel))]
+            hidden = heads.index_select(0, flips.head[here]) + tails.index_select(0, flips.tail[here])
+            logits = logits.index_put(here, (hidden.relu() if relu else hidden) @ m_1)
+    return torch.where(graph.has(flips), logits[..., -1], logits[..., 0]) + output["bias"]
 
-    def score(flips: Flips, weights: Tensor) -> Tensor:
-        logits = m_1.new_zeros(flips.used.shape)
-        for channel in schema.channels:
-            if not channel.reverse:
-                here = flips.relation == channel.relation
-                heads, tails = output[_key(channel)], output[_key(schema.mirror(channel))]
-                hidden = heads.index_select(0, flips.head[here]) + tails.index_select(0, flips.tail[here])
-                logits = logits.masked_scatter(here, (hidden.relu() if relu else hidden) @ weights)
-        return logits
 
-    parts = []
-    for channel, centre in candidates.stars:
-        near, far = output[_key(channel)].index_select(0, centre), output[_key(schema.mirror(channel))]
-        parts.append(pair_scores(near, far, m_1[:, 0]) if relu else (near @ m_1[:, :1]) + far @ m_1[:, 0])
-    logits = torch.cat([*parts, score(candidates.listed, m_1[:, -1])], dim=1)
+@torch.no_grad()
+def all_logits(output: Learned, candidates: Candidates, relu: bool) -> Tensor:
+    """`flip_logits` for every column at once, and -inf for the barred ones."""
+    graph, m_1 = candidates.task.graph, output["m_1"][:, 0]
+    logits = candidates.barred.clone()
+    *parts, listed = logits.split(candidates.widths, dim=1)
+    for (channel, centre), part in zip(candidates.stars, parts, strict=True):
+        (open_to_any,) = (part.amax(0) == 0).nonzero(as_tuple=True)  # the link predictor leaves few
+        near, far = output[_key(channel)][centre], output[_key(graph.schema.mirror(channel))][open_to_any]
+        scores = pair_scores(near, far, m_1) if relu else (near @ m_1)[:, None] + far @ m_1
+        part.scatter_add_(1, open_to_any.expand_as(scores), scores.add_(output["bias"]))
+    listed += flip_logits(output, graph, candidates.listed, relu)
     row, slot = (candidates.existing >= 0).nonzero(as_tuple=True)
-    deletions = score(candidates.flips(candidates.existing), m_1[:, -1])
-    return logits.index_put_((row, candidates.existing[row, slot]), deletions[row, slot]) + output["bias"]
+    own = row, candidates.existing[row, slot]
+    deletions = flip_logits(output, graph, candidates.flips(candidates.existing), relu)[row, slot]
+    return logits.index_put_(own, deletions + candidates.barred[own])
 
 
 def _key(channel: Channel) -> str:

@@ -14,6 +14,8 @@ from harness.graph.csr import by_row
 def distant_edges(task: Task, targets: Targets, hops: int) -> Flips:
     """The edges among the nodes within `hops` of each target, other than the target's own."""
     graph, kind = task.graph, task.dataset.target
+    if hops == 0:
+        return Flips.none(len(targets), graph.device)
     edits = Edits.none(graph, task.model.dtype, len(targets))
     start = {kind: Rows.of(targets.nodes, edits.world_ids, len(targets))}
     ball, found = needed_rows(edits, Reach(relations=hops), start)[0], []

@@ -39,4 +39,4 @@ class _PairScores(torch.autograd.Function):
 
 
 def _step(right: Tensor) -> int:
-    return block_rows(4 * right.numel(), right.device, least=1)
+    return block_rows(2 * right.numel(), right.device, least=1)

@@ -26,11 +26,7 @@ class PerRelation(Attack):
         for done, relation in enumerate(relations):
             learned = self.fit_on(task.part(done, len(relations)), relation)
             fitted = replace(task, learned=learned)
-            score = (
-                task.validate(partial(self.perturb_on, fitted, relation=relation))
-                if len(relations) > 1
-                else 0.0
-            )
+            score = task.validate(partial(self.perturb_on, fitted, relation=relation)) if len(relations) > 1 else 0.0
             trials.append((score, relation, learned))
         _, relation, learned = min(trials, key=lambda trial: trial[0])
         task.diagnostics["relation"] = relation
@@ -41,14 +37,8 @@ class PerRelation(Attack):
 
     def _relations(self, task: Task) -> list[str]:
         schema = task.graph.schema
-        wanted = (
-            schema.relations
-            if self.relation is None
-            else [schema.relations[schema.relation_index(self.relation)]]
-        )
-        relations = [
-            r.name for r in wanted if task.dataset.target in (r.head, r.tail) and task.threat.permits(r.name)
-        ]
+        wanted = schema.relations if self.relation is None else [schema.relations[schema.relation_index(self.relation)]]
+        relations = [r.name for r in wanted if task.dataset.target in (r.head, r.tail) and task.threat.permits(r.name)]
         if not relations:
             raise NotApplicableError(
                 f"the threat model allows no flip at the target on {self.relation or 'any relation'}"

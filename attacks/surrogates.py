@@ -28,12 +28,10 @@ class MetaPathGCN(Victim):
         self.classify = nn.Linear(width, classes)
 
     def forward(self, view: View) -> Nodes:
-        by_path = []
+        (inner, outer), by_path = view.metapath_hops, []
         for name, path in self.paths.items():
-            h = view.features[self.kind]
-            for layer, hop in zip((self.first[name], self.second[name]), view.metapath_hops, strict=True):
-                h = hop.mean([path], layer(h), loops=True).relu()
-            by_path.append(h)
+            h = inner.mean([path], self.first[name](view.features[self.kind]), loops=True).relu()
+            by_path.append(outer.mean([path], self.second[name](h), loops=True).relu())
         return {self.kind: self.classify(self.semantic(view, by_path))}
 
 

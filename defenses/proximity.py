@@ -38,4 +38,6 @@ class SecondOrder(Proximity):
     def suspicion(self, task: Task, targets: Targets, flips: Flips) -> Tensor:
         divergence, real = self.divergences(task, targets, flips)
         count = real.sum(1)
-        return (divergence[:, 1:, 1:] * real[:, :, None] * real[:, None]).sum((1, 2)) / (count * (count - 1)).clamp(min=1)
+        return (divergence[:, 1:, 1:] * real[:, :, None] * real[:, None]).sum((1, 2)) / (count * (count - 1)).clamp(
+            min=1
+        )

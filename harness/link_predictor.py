@@ -13,7 +13,7 @@ from harness.contracts import build_victim
 from harness.engine import View
 from harness.errors import NotApplicableError
 from harness.graph import Graph, Relation
-from harness.settings import Settings
+from harness.settings import Rate, Settings
 from harness.training import minimise
 
 ENCODER = "hgt"
@@ -29,12 +29,12 @@ class LinkSettings(Settings):
     heads: PositiveInt = 2
     head_width: PositiveInt = 16
     layers: PositiveInt = 2
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: Rate = 0.2
     features: bool = False
     lr: PositiveFloat = 0.01
     epochs: PositiveInt = 300
     patience: PositiveInt = 20
-    hidden: float = Field(0.3, ge=0, lt=1)
+    hidden: Rate = 0.3
     held_out: float = Field(0.1, gt=0, lt=1)
 
 
@@ -52,7 +52,8 @@ class LinkPredictor(nn.Module):
 
     def forward(self, graph: Graph) -> dict[str, Tensor]:
         """The factors of `LinkScores`."""
-        h, factors = self.encoder(View.whole(graph, self.encoder.reach, dict.fromkeys(graph.counts))), {}
+        h = self.encoder(View.whole(graph, self.encoder.reach, dict.fromkeys(graph.counts)))
+        factors: dict[str, Tensor] = {}
         for index, (relation, weight) in enumerate(zip(self.relations, self.weight, strict=True)):
             weight = (weight + weight.T) / 2 if relation.symmetric else weight
             factors |= {f"head {index}": h[relation.head] @ weight, f"tail {index}": h[relation.tail]}

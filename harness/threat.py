@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat
 
-from harness.settings import Settings
+from harness.settings import Rate, Settings
 
 
 class Threat(Settings):
@@ -19,7 +19,7 @@ class Threat(Settings):
     relations: tuple[str, ...] | None = None
     kinds: Literal["both", "add", "delete"] = "both"
     scope: Literal["anywhere", "target"] = "anywhere"
-    filter: float = Field(0.0, ge=0, lt=1)
+    filter: Rate = 0.0
     labels: bool = False
 
     def permits(self, relation: str) -> bool:

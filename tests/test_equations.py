@@ -214,7 +214,8 @@ def test_mhnf_where_two_relations_join_the_same_pair():
 def test_agat(g):
     model = untrained("agat", g.graph, layers=3)
     network, edge_type = model.network, [*(channel.relation for channel in g.channels), -1]
-    h, e = g.project(network.project)[:, None].expand(-1, 3, -1), network.edges[edge_type]
+    shared = {"paper": network.project[5], "author": network.project[5], "subject": network.project["subject"]}
+    h, e = g.project(shared)[:, None].expand(-1, 3, -1), network.edges[edge_type]
     for layer in network.layers:
         p = layer.q.flip(0)  # the victim has no p, because any p cancels
         s = (e @ layer.g.T)[:, None, None] + (h * p).sum(2)[:, None] + (h * layer.q).sum(2)

@@ -1,13 +1,14 @@
 """AGAT, the aspect-aware graph attention network (Liu et al., 2022), as in its authors' code."""
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim
 from harness.engine import Message, Nodes, Reach, RelationHop, Score, View
 from harness.engine.layers import Dropout, Projection, each, glorot
 from harness.graph import Schema
+from harness.settings import Rate
 
 
 class AspectAttention(nn.Module):
@@ -36,18 +37,23 @@ class AGAT(Victim):
     class Settings(Training):
         width: PositiveInt = 32
         layers: PositiveInt = 3
+        weight_decay: NonNegativeFloat = 0.0
+        dropout: Rate = 0.1
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()
         self.reach = Reach(relations=settings.layers)
-        self.project = Projection(schema.widths, settings.width)
+        # Types whose features share a space share one map.
+        self.space = {kind: kind if kind in schema.featureless else width for kind, width in schema.widths.items()}
+        self.project = Projection({self.space[kind]: width for kind, width in schema.widths.items()}, settings.width)
         self.edges = glorot(len(schema.relations) + 1, settings.width)  # the last is the self-loop's
         self.layers = nn.ModuleList(AspectAttention(classes, settings.width) for _ in range(settings.layers))
         self.dropout = Dropout(settings.dropout)
         self.classify = glorot(classes, settings.width)
 
     def forward(self, view: View) -> Nodes:
-        h = each(lambda x: x[:, None].expand(-1, len(self.classify), -1), self.project(view.features))
+        h = {kind: self.project[self.space[kind]](x) for kind, x in view.features.items()}
+        h = each(lambda x: x[:, None].expand(-1, len(self.classify), -1), h)
         edges: Tensor = self.edges
         for layer, hop in zip(self.layers, view.hops, strict=True):
             own = hop.own(h)

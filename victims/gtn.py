@@ -2,13 +2,14 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim
 from harness.engine import Nodes, Reach, RelationHop, View
 from harness.engine.layers import Dropout, Projection, each
 from harness.graph import Schema
+from harness.settings import Rate
 
 
 class GTN(Victim):
@@ -22,6 +23,9 @@ class GTN(Victim):
         width: PositiveInt = 64
         channels: PositiveInt = 2
         layers: PositiveInt = 1
+        lr: PositiveFloat = 0.02
+        dropout: Rate = 0.0
+        weight_decay: NonNegativeFloat = 1e-3
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""HAGNN, hybrid aggregation for heterogeneous graphs (Zhu et al., 2023), as in its authors' code."""
+"""HAGNN, hybrid aggregation for heterogeneous graphs (Zhu et al., 2024), as in its authors' code."""
 
 import torch
 from pydantic import Field, NonNegativeInt

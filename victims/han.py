@@ -2,19 +2,22 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim, metapaths_of
 from harness.engine import Message, MetaPathHop, Nodes, Reach, Score, View
 from harness.engine.layers import Dropout, SemanticAttention, SparseLinear, glorot
 from harness.graph import Csr, MetaPath, Schema
+from harness.settings import Rate
 
 
 class HANSettings(Training):
     heads: PositiveInt = 8
     head_width: PositiveInt = 8
     semantic_width: PositiveInt = 128
+    dropout: Rate = 0.6
+    weight_decay: NonNegativeFloat = 1e-3
 
 
 class NodeAttention(nn.Module):

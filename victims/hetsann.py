@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import nn
 
 from harness.contracts import Training, Victim
 from harness.engine import Message, Nodes, Reach, RelationHop, Score, View
 from harness.engine.layers import Dropout, Per, SparseLinear, each, glorot
 from harness.graph import Schema
+from harness.settings import Rate
 
 
 class HetSANNSettings(Training):
@@ -19,6 +20,8 @@ class HetSANNSettings(Training):
     head_width: PositiveInt = 8
     layers: PositiveInt = 3
     residual: bool = True
+    dropout: Rate = 0.6
+    weight_decay: NonNegativeFloat = 5e-4
 
 
 class TypeAwareAttention(nn.Module):

@@ -2,13 +2,14 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim
 from harness.engine import Message, Nodes, Reach, RelationHop, Score, View
 from harness.engine.layers import Dropout, Per, Projection, each, glorot
 from harness.graph import Schema
+from harness.settings import Rate
 
 
 class HGTLayer(nn.Module):
@@ -57,12 +58,14 @@ class HGT(Victim):
         head_width: PositiveInt = 16
         layers: PositiveInt = 2
         norm: bool = True
+        lr: PositiveFloat = 0.002
+        feature_dropout: Rate = 0.0
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()
         width = settings.heads * settings.head_width
         self.reach = Reach(relations=settings.layers)
-        self.project = Projection(schema.widths, width)
+        self.project = Projection(schema.widths, width, settings.feature_dropout)
         self.dropout = Dropout(settings.dropout)
         self.layers = nn.ModuleList(
             HGTLayer(schema, settings.heads, settings.head_width, settings.dropout, settings.norm)

@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim
 from harness.engine import Nodes, Reach, RelationHop, View
 from harness.engine.layers import Dropout, Projection, each, glorot
 from harness.graph import Channel, Schema
+from harness.settings import Rate
 
 _LEAST_ROW_SUM = 1e-2  # raw factors may be negative, so a row can sum to nothing
 
@@ -42,6 +43,8 @@ class MHNF(Victim):
         channels: PositiveInt = 2
         layers: PositiveInt = 2
         theta_lr: PositiveFloat = 0.5
+        dropout: Rate = 0.0
+        weight_decay: NonNegativeFloat = 1e-2
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()
@@ -73,7 +76,8 @@ class MHNF(Victim):
         degree = {r: hop.degree(r) for r in hop.channels}
         if not normalise:
             return {r: theta[self.index[r]].expand(len(degree[r]), -1) for r in hop.channels}
-        weight, factor = theta.exp(), {}
+        weight = theta.exp()
+        factor: dict[Channel, Tensor] = {}
         for kind in hop.types:
             heard = [r for r in hop.channels if r.receiver == kind]
             total = sum(weight[self.index[r]] * degree[r] for r in heard) + prod(map(hop.vacancy, heard))

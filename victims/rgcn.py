@@ -1,6 +1,6 @@
 """RGCN (Schlichtkrull et al., 2018)."""
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import nn
 
 from harness.contracts import Training, Victim
@@ -32,6 +32,7 @@ class RGCN(Victim):
         width: PositiveInt = 64
         layers: PositiveInt = 2
         self_term: bool = True
+        weight_decay: NonNegativeFloat = 5e-3
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()

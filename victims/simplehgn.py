@@ -1,11 +1,13 @@
 """SimpleHGN (Lv et al., 2021), as in its authors' code."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.contracts import Training, Victim
@@ -24,6 +26,7 @@ class SimpleHGNSettings(Training):
     edge_width: NonNegativeInt = 32
     slope: float = Field(0.05, ge=0, le=1)
     reuse: float = Field(0.05, ge=0, le=1)
+    lr: PositiveFloat = 0.001
 
 
 class Terms(NamedTuple):
@@ -38,7 +41,7 @@ class Terms(NamedTuple):
 
 
 class SimpleHGNLayer(nn.Module):
-    """h'_v = Σ_u α_vu z_u + R x_v, where x = dropout(h), z = W x and α mixes this layer's attention with earlier ones."""
+    """h'_v = Σ_u α_vu z_u + R x_v, with x = dropout(h), z = W x, and α a mix of this and earlier layers' attention."""
 
     def __init__(
         self, schema: Schema, inputs: int, shape: tuple[int, int], residual: bool, settings: SimpleHGNSettings
@@ -71,7 +74,7 @@ class SimpleHGNLayer(nn.Module):
         )
         mixture = [(1 - sum(share for share, _ in earlier), terms), *earlier]
         parts = [(share, self._attend(hop, terms, z)) for share, terms in mixture]
-        out = {kind: sum(share * part[kind] for share, part in parts).flatten(1) for kind in hop.types}
+        out = {kind: reduce(add, (share * part[kind] for share, part in parts)).flatten(1) for kind in hop.types}
         if self.residual is not None:
             out = {kind: out[kind] + self.residual(own) for kind, own in hop.own(x).items()}
         return out, mixture

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from harness.engine import Nodes, Reach, View
 from harness.errors import NotApplicableError
 from harness.graph import Dataset, Graph, MetaPath, Schema
-from harness.settings import Settings
+from harness.settings import Rate, Settings
 from harness.training import minimise
 
 
@@ -29,7 +29,7 @@ class Training(Settings):
     weight_decay: NonNegativeFloat = 1e-4
     epochs: PositiveInt = 150
     patience: PositiveInt = 25
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: Rate = 0.5
     features: Literal["all", "target", "others", "none"] = "all"
     fanout: NonNegativeInt = 64
 

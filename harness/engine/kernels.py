@@ -59,8 +59,10 @@ def _product(pattern: Csr, heads: int, weights: Tensor | None, x: Tensor) -> Ten
 
 def _transposed_product(pattern: Csr, heads: int, weights: Tensor | None, x: Tensor) -> Tensor:
     transposed, order = pattern.transposed
-    if weights is not None:
-        weights = weights.reshape(heads, len(order)).index_select(1, order).flatten()
+    if weights is pattern.values:
+        weights = transposed.values
+    elif weights is not None:
+        weights = weights.reshape(heads, len(order)).gather(1, order.expand(heads, -1)).flatten()
     return _product(transposed, heads, weights, x)
 
 

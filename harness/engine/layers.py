@@ -81,9 +81,9 @@ class SparseLinear(nn.Module):
 class Projection(Per):
     """Maps each node type's features to a common width."""
 
-    def __init__(self, widths: Mapping[str, int], width: int) -> None:
+    def __init__(self, widths: Mapping[Any, int], width: int, dropout: float = 0.0) -> None:
         features = iter(widths.values())
-        super().__init__(widths, lambda: SparseLinear(next(features), width))
+        super().__init__(widths, lambda: SparseLinear(next(features), width, dropout=dropout))
 
 
 class SemanticAttention(nn.Module):

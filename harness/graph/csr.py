@@ -86,9 +86,10 @@ class Csr:
 
     @cached_property
     def transposed(self) -> tuple[Csr, Tensor]:
-        """The transposed pattern, and where each of its entries stands in this one."""
+        """The transposed matrix, and where each of its entries stands in this one."""
         col, order = self.col.sort(stable=True)
-        return Csr.from_rows(col, self.row[order], (self.width, self.height)), order
+        values = None if self.values is None else self.values[order]
+        return Csr.from_rows(col, self.row[order], (self.width, self.height), values), order
 
     @cached_property
     def _keys(self) -> Tensor:

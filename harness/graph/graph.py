@@ -69,7 +69,8 @@ class Graph:
 
     @cached_property
     def schema(self) -> Schema:
-        return Schema({kind: x.width for kind, x in self.inputs.items()}, tuple(self.edges), self.metapaths)
+        widths = {kind: x.width for kind, x in self.inputs.items()}
+        return Schema(widths, tuple(self.edges), self.metapaths, frozenset(self.counts) - set(self.features))
 
     @cached_property
     def adjacency(self) -> dict[Channel, Csr]:

@@ -48,6 +48,7 @@ class Schema:
     widths: Mapping[str, int]
     relations: tuple[Relation, ...]
     metapath_steps: Mapping[str, Sequence[str]]
+    featureless: frozenset[str]
 
     @property
     def types(self) -> tuple[str, ...]:

@@ -12,8 +12,9 @@ from harness import registry
 from harness.data.catalog import source_of
 from harness.errors import InputError, unknown
 from harness.link_predictor import LinkSettings
-from harness.runner.grid import Grid, load_grid, merged, validated
+from harness.runner.grid import Grid, load_grid, merged
 from harness.runner.keys import code_digest, digest
+from harness.settings import validated
 from harness.threat import Threat
 
 OWN = "own"

@@ -7,18 +7,17 @@ import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from harness.errors import InputError, unknown
-from harness.settings import Settings
+from harness.settings import Settings, validated
 
 PRESETS = ("demo", "cpu", "paper")
 SECTIONS = ("victim", "attack", "defense", "threat", "links")
 
 ByName = dict[str, dict[str, Any]]
-S = TypeVar("S", bound=Settings)
 
 
 class Overrides(Settings):
@@ -95,21 +94,6 @@ def parse_change(text: str) -> tuple[str, Any]:
         "seeds",
     )
     return name, items if is_list or len(items) > 1 else items[0]
-
-
-def validated(kind: type[S], values: Mapping[str, Any], where: str) -> S:
-    """`kind(**values)`, or one line on the first thing that is wrong."""
-    for name in values:
-        if name not in kind.model_fields:
-            raise unknown("setting", f"{where}{name}", [f"{where}{field}" for field in kind.model_fields])
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        path = ".".join(
-            str(part) for part in fault["loc"] if isinstance(part, str) and "[" not in part and "-int" not in part
-        )
-        raise InputError(f"{where}{path} = {fault['input']!r}: {fault['msg'].lower()}") from error
 
 
 def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:

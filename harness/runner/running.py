@@ -49,7 +49,9 @@ def run(
     """
     lists = {"datasets": dataset, "victims": victim, "attacks": attack, "defenses": defense, "settings": setting}
     lists_of_numbers = {"seeds": seed, "threat.budget": budget}
-    changes = {name: _as_list(value) for name, value in (lists | lists_of_numbers).items() if value is not None}
+    changes: dict[str, Any] = {
+        name: _as_list(value) for name, value in (lists | lists_of_numbers).items() if value is not None
+    }
     changes |= {name: value for name, value in {"targets": targets, "split": split}.items() if value is not None}
     source = grid or default_preset(dataset)
     resolved = load_grid(source, {**(set or {}), **changes})

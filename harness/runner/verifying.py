@@ -16,11 +16,12 @@ from harness.graph import Flips
 from harness.records import Records
 from harness.runner import defending
 from harness.runner.cells import Spec
-from harness.runner.grid import Grid, validated
+from harness.runner.grid import Grid
 from harness.runner.progress import progress
 from harness.runner.recording import accuracies
 from harness.runner.running import pick_device
 from harness.runner.workshop import Workshop
+from harness.settings import validated
 
 _ROUNDING = 1e-4  # two classes this close are a tie, which float32 may break either way
 
