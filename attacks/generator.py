@@ -7,11 +7,10 @@ from torch import Tensor, nn
 
 from harness.contracts import Candidates, Learned, Victim
 from harness.engine import View
+from harness.engine.attention import block_rows
 from harness.engine.kernels import spmm
 from harness.engine.layers import Per
 from harness.graph import Channel, Flips, Graph
-
-from .pairs import pair_scores
 
 
 class Generator(nn.Module):
@@ -62,13 +61,20 @@ def all_logits(output: Learned, candidates: Candidates, relu: bool) -> Tensor:
     for (channel, centre), part in zip(candidates.stars, parts, strict=True):
         (open_to_any,) = (part.amax(0) == 0).nonzero(as_tuple=True)  # the link predictor leaves few
         near, far = output[_key(channel)][centre], output[_key(graph.schema.mirror(channel))][open_to_any]
-        scores = pair_scores(near, far, m_1) if relu else (near @ m_1)[:, None] + far @ m_1
+        scores = _pair_scores(near, far, m_1) if relu else (near @ m_1)[:, None] + far @ m_1
         part.scatter_add_(1, open_to_any.expand_as(scores), scores.add_(output["bias"]))
     listed += flip_logits(output, graph, candidates.listed, relu)
     row, slot = (candidates.existing >= 0).nonzero(as_tuple=True)
     own = row, candidates.existing[row, slot]
     deletions = flip_logits(output, graph, candidates.flips(candidates.existing), relu)[row, slot]
     return logits.index_put_(own, deletions + candidates.barred[own])
+
+
+def _pair_scores(left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
+    """[i, j] is weights · ReLU(left[i] + right[j]), found as max(right, −left) + left to save a pass."""
+    columns, step = right.T.contiguous(), block_rows(right.numel(), right.device, least=1)
+    blocks = [weights[None] @ torch.maximum(columns, -some[..., None]) for some in left.split(step)]
+    return torch.cat(blocks)[:, 0].add_((left @ weights)[:, None])
 
 
 def _key(channel: Channel) -> str:

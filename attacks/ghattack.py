@@ -71,6 +71,8 @@ class GHAttack(Trained):
         return (self.backbone,)
 
     def fit(self, task: Task) -> Learned:
+        candidates = self._candidates(task, task.validation[: task.batch_size], None, self.delta)
+        task.diagnostics["additions_open"] = (candidates.barred[candidates.deletes == 0] == 0).float().mean()
         return self.fit_on(task, None)
 
     def perturb(self, task: Task, targets: Targets) -> Flips:
@@ -130,7 +132,7 @@ class GHAttack(Trained):
         return logits
 
     def _soft_flips(self, output: Learned, candidates: Candidates, tau: float) -> tuple[Tensor, Tensor]:
-        """Eq. 10 for the `pool` of candidates that the noise leaves on top, and the entropy of the choice among them."""
+        """Eq. 10 for the `pool` of candidates that the noise leaves on top, and the entropy of that choice."""
         noise = torch.rand_like(candidates.barred).logit_(1e-7)
         noisy = self._logits(output, candidates, torch.rand_like) + noise
         best, pool = noisy.topk(min(self.pool or candidates.width, candidates.width), sorted=False)

@@ -1,6 +1,6 @@
 """The base of every set of settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -19,12 +19,15 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
+def check_names(names: Iterable[str], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            raise unknown(f"{where.removesuffix('.')} setting".strip(), name, known)
+
+
 def validated(kind: type[S], values: Mapping[str, Any], where: str) -> S:
     """`kind(**values)`, or one line on the first thing that is wrong. `where` is put before the setting's name."""
-    for name in values:
-        if name not in kind.model_fields:
-            close = unknown("setting", name, kind.model_fields)
-            raise InputError(f"{where.removesuffix('.')}: {close}" if where else str(close))
+    check_names(values, kind.model_fields, where)
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -1,13 +1,18 @@
-"""Small random graphs that have every kind of relation, and random flips on them."""
+"""Small random graphs that have every kind of relation, with models, tasks and flips on them."""
 
 import random
+from dataclasses import replace
 
 import torch
+from safetensors.torch import load, save
 
 from harness import registry
-from harness.contracts import build_victim
+from harness.contracts import Task, build_victim, train_victim
 from harness.engine import Model
 from harness.graph import Csr, Dataset, Flips, Graph, Relation
+from harness.links import LinkScores
+from harness.runner import attacking
+from harness.threat import Threat
 from harness.training import seeded
 
 RELATIONS = [
@@ -34,21 +39,15 @@ def random_graph(seed, papers=14, density=1.0):
     edges = {}
     for relation in RELATIONS:
         wanted = 0 if relation.name == "unused" else int(papers * density * rng.uniform(0.5, 1.2))
-        pairs = [
-            (rng.randrange(counts[relation.head]), rng.randrange(counts[relation.tail]))
-            for _ in range(wanted)
-        ]
+        pairs = [(rng.randrange(counts[relation.head]), rng.randrange(counts[relation.tail])) for _ in range(wanted)]
         ends = relation.head, relation.tail
         pairs = [
-            p
-            for p in pairs
-            if ("paper", 0) not in zip(ends, p, strict=True) and (ends[0] != ends[1] or p[0] != p[1])
+            p for p in pairs if ("paper", 0) not in zip(ends, p, strict=True) and (ends[0] != ends[1] or p[0] != p[1])
         ]
         edges[relation] = torch.tensor(pairs, dtype=torch.long, device="cpu").view(-1, 2).T
     with seeded(seed), torch.device("cpu"):
         dense = {
-            kind: torch.randn(counts[kind], 5) * (torch.rand(counts[kind], 5) < 0.8)
-            for kind in ("paper", "author")
+            kind: torch.randn(counts[kind], 5) * (torch.rand(counts[kind], 5) < 0.8) for kind in ("paper", "author")
         }
     return Graph(counts, edges, {kind: Csr.from_dense(x) for kind, x in dense.items()}, METAPATHS)
 
@@ -89,12 +88,44 @@ def random_flips(graph, seed, worlds=12):
     return torch.tensor(nodes, device=graph.device), Flips.from_lists(lists, graph.device)
 
 
-def untrained(name, graph, seed=0, **settings):
+def untrained(name, graph, seed=0, dtype=torch.float64, **settings):
     """A narrow float64 model. Its parameters are jittered, so that no zero or one hides a missing term."""
     kind = registry.load("victim", name)
     small = {key: value for key, value in SMALL.items() if key in kind.Settings.model_fields}
     with seeded(seed):
-        victim = build_victim(kind, kind.Settings(**small | settings), graph, 3).double()
+        victim = build_victim(kind, kind.Settings(**small | settings), graph, 3).to(dtype)
         for parameter in victim.parameters():
             parameter.data += 0.3 * torch.randn_like(parameter)
     return Model(victim, victim.reach, graph, "paper")
+
+
+def task_on(dataset, model=None, **threat):
+    """A task whose link scores are random, so that about a third of all pairs pass a filter of 0.8."""
+    schema, counts = dataset.graph.schema, dataset.graph.counts
+    with seeded(0):
+        factors = {
+            f"{end} {index}": 1.5 * torch.randn(counts[getattr(relation, end)], 4, device="cpu")
+            for index, relation in enumerate(schema.relations)
+            for end in ("head", "tail")
+        }
+    model = model or untrained("rgcn", dataset.graph, dtype=torch.float32)
+    return Task(dataset.without_test_labels(), model, Threat(**threat), links=LinkScores(schema, factors))
+
+
+def trained(kind, dataset, **settings):
+    with seeded(0):
+        victim = build_victim(kind, kind.Settings(**settings), dataset.graph, dataset.classes)
+        train_victim(victim, kind.Settings(**settings), dataset)
+    return Model(victim, victim.reach, dataset.graph, dataset.target)
+
+
+def fitted(attack, task):
+    """The task as `perturb` gets it: with the declared access, and with what `fit` learned, saved and reloaded."""
+    task = replace(task, model=task.model.handed_over(attack.needs == "gradients"), diagnostics={})
+    learned = attacking.fit(attack, task).tensors
+    return replace(task, learned=load(save({name: x.contiguous().clone() for name, x in learned.items()})))
+
+
+def flips_of(attack, task, nodes):
+    """Checked for legality on the way."""
+    return Flips(attacking.perturb(attack, task, task.targets(nodes)).tensors["flips"])

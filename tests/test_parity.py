@@ -80,10 +80,7 @@ def test_hgt_is_a_stack_of_hgtconv(g, norm):
     for layer in model.network.layers:
         h = hgt_conv(layer, list(g.rows), list(edges))(h, edges)
         if norm:  # HGTConv ends at the gated skip
-            h = {
-                k: torch.layer_norm(x, [WIDTH], layer.norm[k].weight, layer.norm[k].bias)
-                for k, x in h.items()
-            }
+            h = {k: torch.layer_norm(x, [WIDTH], layer.norm[k].weight, layer.norm[k].bias) for k, x in h.items()}
     assert_equal(model.clean, model.network.classify(h["paper"]))
 
 

@@ -73,9 +73,7 @@ def test_text_stays_text_and_is_never_a_formula(tmp_path):
 def test_a_spreadsheets_copy_reads_the_same(tmp_path):
     records = run(result(can_fire=True), result("b"))
     records.write(tmp_path)
-    header, *rows = (
-        (tmp_path / "results.csv").read_text().replace("True", "TRUE").replace(",3,", ",3.0,").splitlines()
-    )
+    header, *rows = (tmp_path / "results.csv").read_text().replace("True", "TRUE").replace(",3,", ",3.0,").splitlines()
     blank = "," * header.count(",")
     lines = [blank, header, "", rows[0], blank, rows[1], blank]
     (tmp_path / "results.csv").write_bytes("\r\n".join(lines).encode("utf-8-sig"))

@@ -219,9 +219,7 @@ def defended():
 def test_defenses_and_their_detection_figures():
     found = named(records(*defended()))
     table, detection = found["v-acm"], found["v-detection-acm"]
-    assert table.frame.loc["hsa"].to_dict() == approx(
-        {"none": 20, "jaccard": 20, "first-order": 60, "purifier": 30}
-    )
+    assert table.frame.loc["hsa"].to_dict() == approx({"none": 20, "jaccard": 20, "first-order": 60, "purifier": 30})
     assert table.frame_of("marks").loc["hsa"].tolist() == ["", "¶", "", ""]
     assert "clean prediction" in notes(table)
     assert "can never fire for hsa on rgcn, hgt: no jaccard score" in notes(table)

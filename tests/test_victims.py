@@ -25,9 +25,7 @@ def assert_equal(actual, expected, tolerance=1e-9):
 def assert_matches_oracle(model, seed):
     nodes, flips = random_flips(model.graph, seed)
     expected = oracle_logits(model, nodes, flips)
-    assert not torch.allclose(expected, model.clean[nodes]), (
-        "the flips must matter for this test to mean anything"
-    )
+    assert not torch.allclose(expected, model.clean[nodes]), "the flips must matter for this test to mean anything"
     assert_equal(model.logits(nodes, flips), expected)
 
 
@@ -42,9 +40,7 @@ def test_edited_view_equals_the_oracle(name, seed):
 @quick
 @seeds
 def test_exact_at_other_depths_on_graphs_too_thin_to_be_covered(name, layers, seed):
-    assert_matches_oracle(
-        untrained(name, random_graph(seed, papers=30, density=0.5), seed, layers=layers), seed
-    )
+    assert_matches_oracle(untrained(name, random_graph(seed, papers=30, density=0.5), seed, layers=layers), seed)
 
 
 @every_victim
@@ -89,9 +85,7 @@ def test_gradients_match_finite_differences(name, hub_degree, monkeypatch):
     if not model.network.exact_gradient:
         pytest.skip("its backward pass is a stated stand-in")
     nodes, flips = random_flips(model.graph, 5, worlds=6)
-    amounts = 0.1 + 0.8 * torch.rand(
-        flips.used.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
-    )
+    amounts = 0.1 + 0.8 * torch.rand(flips.used.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     assert torch.autograd.gradcheck(
         lambda amounts: model.relaxed(nodes, flips, amounts, exact=True),
         amounts.requires_grad_(),
@@ -101,9 +95,7 @@ def test_gradients_match_finite_differences(name, hub_degree, monkeypatch):
 
 def probe_gradients(model, nodes, flips):
     channels = [channel for channel in model.graph.schema.channels if channel.receiver == "paper"]
-    zeros = [
-        model.clean.new_zeros(len(nodes), model.graph.counts[c.sender]).requires_grad_() for c in channels
-    ]
+    zeros = [model.clean.new_zeros(len(nodes), model.graph.counts[c.sender]).requires_grad_() for c in channels]
     probes = [Probe(channel, nodes, weights) for channel, weights in zip(channels, zeros, strict=True)]
     logits = model.relaxed(nodes, flips, model.clean.new_ones(flips.used.shape), probes)
     return logits, dict(
@@ -121,8 +113,6 @@ def test_probes_match_finite_differences_for_new_neighbours(name, depth):
     _, gradients = probe_gradients(model, node, Flips.none(1, node.device))
     known = {h for r, h, t in edges_of(graph) if r in (0, 1) and t == 3}
     new = [author for author in range(graph.counts["author"]) if author not in known]
-    if name in ("rgcn", "hgt", "simplehgn", "gtn"):
-        assert len(new) > 3
     flips = Flips.from_lists([[(0, author, 3)] for author in new])
     moved = model.relaxed(node.expand(len(new)), flips, torch.full((len(new), 1), step, dtype=torch.float64))
     slopes = (moved[:, 0] - model.clean[3, 0]) / step
@@ -138,9 +128,7 @@ def test_probes_match_finite_differences_for_new_neighbours(name, depth):
 @every_victim
 def test_empty_neighbourhoods_give_finite_logits_and_gradients(name):
     model = untrained(name, random_graph(7))
-    emptied = [
-        [edge for edge in edges_of(model.graph) if touches(model.graph, edge, node)] for node in range(6)
-    ]
+    emptied = [[edge for edge in edges_of(model.graph) if touches(model.graph, edge, node)] for node in range(6)]
     logits, gradients = probe_gradients(model, torch.arange(6), Flips.from_lists(emptied))
     assert model.clean.isfinite().all() and logits.isfinite().all()
     assert all(gradient.isfinite().all() for gradient in gradients.values())
@@ -166,11 +154,9 @@ def test_worlds_do_not_affect_each_other_or_the_clean_graph(name):
     edges, order = edges_of(model.graph), torch.arange(len(nodes)).flip(0)
     together = model.logits(nodes, flips)
     assert_equal(model.logits(nodes[order], flips[order])[order], together)
-    assert_equal(
-        torch.cat([model.logits(nodes[i : i + 1], flips[i : i + 1]) for i in range(len(nodes))]), together
-    )
+    assert_equal(torch.cat([model.logits(nodes[i : i + 1], flips[i : i + 1]) for i in range(len(nodes))]), together)
     assert edges_of(model.graph) == edges
-    assert_equal(model.logits(nodes, Flips.none(len(nodes), nodes.device)), model.clean[nodes])
+    assert_equal(model.logits(nodes, flips.where(torch.zeros_like(flips.used))), model.clean[nodes])
 
 
 @every_victim

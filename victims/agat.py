@@ -39,13 +39,15 @@ class AGAT(Victim):
         layers: PositiveInt = 3
         weight_decay: NonNegativeFloat = 0.0
         dropout: Rate = 0.1
+        feature_dropout: Rate = 0.0
 
     def __init__(self, schema: Schema, classes: int, settings: Settings) -> None:
         super().__init__()
         self.reach = Reach(relations=settings.layers)
         # Types whose features share a space share one map.
         self.space = {kind: kind if kind in schema.featureless else width for kind, width in schema.widths.items()}
-        self.project = Projection({self.space[kind]: width for kind, width in schema.widths.items()}, settings.width)
+        widths = {self.space[kind]: width for kind, width in schema.widths.items()}
+        self.project = Projection(widths, settings.width, settings.feature_dropout)
         self.edges = glorot(len(schema.relations) + 1, settings.width)  # the last is the self-loop's
         self.layers = nn.ModuleList(AspectAttention(classes, settings.width) for _ in range(settings.layers))
         self.dropout = Dropout(settings.dropout)

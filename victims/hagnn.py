@@ -48,7 +48,7 @@ class HAGNN(Victim):
         super().__init__()
         self.reach = Reach(metapaths=2, relations=settings.layers + 1)
         self.kind, paths = metapaths_of(schema)
-        self.project = Projection(schema.widths, settings.width)
+        self.project = Projection(schema.widths, settings.width, settings.feature_dropout)
         self.within = nn.ModuleList(FusedAttention(list(paths.values()), settings) for _ in range(2))
         self.across = SimpleHGNStack(schema, classes, settings)
 

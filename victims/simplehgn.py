@@ -14,6 +14,7 @@ from harness.contracts import Training, Victim
 from harness.engine import Message, Nodes, Reach, RelationHop, Score, View
 from harness.engine.layers import Dropout, Projection, each, glorot
 from harness.graph import Schema
+from harness.settings import Rate
 
 
 class SimpleHGNSettings(Training):
@@ -27,6 +28,7 @@ class SimpleHGNSettings(Training):
     slope: float = Field(0.05, ge=0, le=1)
     reuse: float = Field(0.05, ge=0, le=1)
     lr: PositiveFloat = 0.001
+    feature_dropout: Rate = 0.0
 
 
 class Terms(NamedTuple):
@@ -123,7 +125,7 @@ class SimpleHGN(Victim):
     def __init__(self, schema: Schema, classes: int, settings: SimpleHGNSettings) -> None:
         super().__init__()
         self.reach = Reach(relations=settings.layers + 1)
-        self.project = Projection(schema.widths, settings.width)
+        self.project = Projection(schema.widths, settings.width, settings.feature_dropout)
         self.stack = SimpleHGNStack(schema, classes, settings)
 
     def forward(self, view: View) -> Nodes:

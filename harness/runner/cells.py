@@ -14,7 +14,7 @@ from harness.errors import InputError, unknown
 from harness.link_predictor import LinkSettings
 from harness.runner.grid import Grid, load_grid, merged
 from harness.runner.keys import code_digest, digest
-from harness.settings import validated
+from harness.settings import check_names, validated
 from harness.threat import Threat
 
 OWN = "own"
@@ -70,7 +70,10 @@ def cells_of(grid: Grid) -> list[Cell]:
     _check_names(grid)
     preset = load_grid(grid.base)
     cells = (cell for dataset in grid.datasets for cell in _Resolver(grid, preset, dataset).cells())
-    return list({tuple(cell.labels.values()): cell for cell in cells}.values())
+    distinct = list({tuple(cell.labels.values()): cell for cell in cells}.values())
+    if set(grid.attacks) - {"none"} and not any(cell.attack for cell in distinct):
+        raise InputError("no attack can run: transfer needs two victims, and an attack's own surrogate needs transfer")
+    return distinct
 
 
 class _Resolver:
@@ -157,11 +160,13 @@ def _check_names(grid: Grid) -> None:
     """A setting that can have no effect is a mistake, so it is an error."""
     for dataset in [*grid.datasets, *grid.on]:
         source_of(dataset)
+    for name in grid.fewer_targets:
+        registry.load("victim", name)
     for kind in registry.KINDS:
-        named = [entry for layer in (grid, *grid.on.values()) for entry in getattr(layer, kind)]
-        for name in [*named, *(grid.fewer_targets if kind == "victim" else [])]:
-            if name.partition(":")[0] not in registry.names(kind):
-                raise unknown(kind, name, registry.names(kind))
+        for layer in (grid, *grid.on.values()):
+            for entry, values in getattr(layer, kind).items():
+                fields = registry.settings_class(registry.load(kind, entry.partition(":")[0])).model_fields
+                check_names(values, fields, f"{kind}.{entry}.")
     for name in grid.sweep:
         section, *rest = name.split(".")
         if section not in (*registry.KINDS, "threat", "links") or len(rest) < 1 + (section in registry.KINDS):

@@ -28,7 +28,9 @@ def cached(kind: str, key: str, compute: Callable[[], Entry], device: torch.devi
         try:
             entry = tensor_file.read(path)
             if entry is None:
-                tensor_file.write(path, entry := compute())
+                tensor_file.write(path, compute())
+                entry = tensor_file.read(path)  # so that a first run sees just what a resumed one would
+                assert entry is not None
         finally:
             lock.release()
     return Entry({name: tensor.to(device) for name, tensor in entry.tensors.items()}, entry.facts)

@@ -73,6 +73,11 @@ class Workshop:
             self._models[name] = Model(victim, victim.reach, graph, self.dataset.target)
         return self._models[name]
 
+    def task(self, cell: Cell) -> Task:
+        """What the cell's attack gets in `perturb`, with all that it learned."""
+        learned, facts = self._fitted(cell)
+        return replace(self._unfitted_task(cell), learned=learned, diagnostics=dict(facts["diagnostics"]))
+
     def flips(self, cell: Cell) -> Entry:
         """For all of `nodes`, with the facts of their making."""
         return self._make("flips", self.flips_key(cell), lambda: self._attack(cell))
@@ -121,23 +126,27 @@ class Workshop:
 
     def _attack(self, cell: Cell) -> Entry:
         assert cell.attack is not None
-        attack, title = cell.attack.settings, f"{cell.attack.name} on {cell.attacked.name}"
-        model = self.model(cell.attacked).handed_over(gradients=attack.needs == "gradients")
+        task = replace(self.task(cell), progress=self.report(f"{cell.attack.name} on {cell.attacked.name}"))
+        targets = task.targets(self.nodes, self.dataset.labels if cell.threat.labels else None)
+        made = attacking.perturb(cell.attack.settings, task, targets)
+        return Entry(made.tensors, self._fitted(cell).facts | made.facts)
+
+    def _fitted(self, cell: Cell) -> Entry:
+        def fit() -> Entry:
+            assert cell.attack is not None
+            task, title = self._unfitted_task(cell), f"fitting {cell.attack.name} on {cell.attacked.name}"
+            return attacking.fit(cell.attack.settings, replace(task, progress=self.report(title)))
+
+        return self._make("fits", self._fit_key(cell), fit)
+
+    def _unfitted_task(self, cell: Cell) -> Task:
+        assert cell.attack is not None
+        model = self.model(cell.attacked).handed_over(gradients=cell.attack.settings.needs == "gradients")
         task = Task(self.public, model, cell.threat, self._seed_for("attack", cell.attack.name, cell.attacked.name))
         if spec := cell.links:
             links = self._make("links", self._links_key(spec), lambda: self._train_links(spec))
             task = replace(task, links=LinkScores(task.graph.schema, links.tensors), diagnostics=dict(links.facts))
-        fitted = self._make(
-            "fits",
-            self._fit_key(cell),
-            lambda: attacking.fit(attack, replace(task, progress=self.report(f"fitting {title}"))),
-        )
-        diagnostics = dict(fitted.facts["diagnostics"])
-        task = replace(task, learned=fitted.tensors, diagnostics=diagnostics, progress=self.report(title))
-        made = attacking.perturb(
-            attack, task, task.targets(self.nodes, self.dataset.labels if cell.threat.labels else None)
-        )
-        return Entry(made.tensors, fitted.facts | made.facts)
+        return task
 
     def _score(self, cell: Cell) -> Entry:
         nodes, defense = self.nodes_for(cell.victim), cell.defense and cell.defense.settings
