@@ -180,3 +180,17 @@ def test_no_tensor_is_made_on_the_default_device(name, monkeypatch):
         scored, (_, gradients) = model.logits(nodes, flips), probe_gradients(model, nodes, flips)
     assert_equal(scored, expected)
     assert all(gradient.device.type == "cpu" for gradient in gradients.values())
+
+
+@pytest.mark.parametrize("name", ["hgt", "han", "han-rohe", "hagnn"])
+def test_scores_far_apart_neither_overflow_nor_vanish(name):
+    model = untrained(name, random_graph(12))
+    for parameter in model.network.parameters():
+        parameter *= 8
+    exact = Model(model.network, model.reach, model.graph, "paper")
+    nodes, flips = random_flips(model.graph, 12)
+    expected = oracle_logits(exact, nodes, flips)
+    single = Model(model.network.float(), model.reach, model.graph, "paper")
+    logits, gradients = probe_gradients(single, nodes, flips)
+    assert logits.isfinite().all() and all(gradient.isfinite().all() for gradient in gradients.values())
+    assert_equal(single.logits(nodes, flips).double() / expected.abs().max(), expected / expected.abs().max(), 1e-2)

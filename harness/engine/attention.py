@@ -5,6 +5,7 @@ An edge of weight 0 is absent and still has a gradient. Inside this file heads c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -137,6 +138,21 @@ class Softmax(NamedTuple):
         shares = shifted.exp_() if weights is None else shifted.clamp_(max=_CAP).exp_() * weights
         mixed = block.mix(kernels.dropout(shares, dropout), message.values.transpose(0, 1))
         return cls(peak, block.total(shares), mixed)
+
+    @classmethod
+    def over_all(cls, block: Block, message: Message, dropout: float) -> Softmax:
+        """A block that is its rows' whole neighbourhood.
+
+        Finding the peak of the present edges doubles the cost of a dense block. The peak of all pairs
+        serves as well, unless an absent one towers over the rest.
+        """
+        if isinstance(block, Dense) and block.weights is not None:
+            scores = scores_of(block, message)
+            peak = block.peak(scores.detach())
+            shares = (scores - block.spread(peak)).exp_() * block.weights
+            if ((total := block.total(shares)) > math.exp(-_CAP)).all():
+                return cls(peak, total, block.mix(kernels.dropout(shares, dropout), message.values.transpose(0, 1)))
+        return cls.over(block, message, dropout)
 
     @classmethod
     def join(cls, parts: Sequence[Softmax]) -> Softmax:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 
 import torch
 from torch import Tensor
@@ -56,7 +55,7 @@ class MetaPathHop(Hop):
                 similarity = (terms.flatten(1) @ some.score.receiver.flatten(1).T).T
                 block = Dense(purify(block.weights, prior, similarity))
             block = _thinned(block)
-            attended = Softmax.over(block, some, dropout).result()
+            attended = Softmax.over_all(block, some, dropout).result()
             return attended.lerp(_mean(block, offers), uniform) if uniform else attended
 
         return self._by_blocks(paths, loops, tables, over, sample=purify is None)
@@ -90,7 +89,7 @@ class MetaPathHop(Hop):
         step = block_rows(heads * graph.counts[kind], graph.device, least=64)
         for rows in self.outputs[kind].by_world.col.split(step):
             node, world = self._at(kind, rows)
-            reached = reduce(_either, (walks.reachability(self.edits, path, node, world) for path in paths))
+            reached = walks.reachability(self.edits, paths, node, world)
             yield rows, self._columns(kind, rows, reached.scatter(0, node[None], 1.0) if loops else reached)
 
     def _sample(self, paths: tuple[MetaPath, ...], loops: bool) -> Sparse:
@@ -110,32 +109,33 @@ class MetaPathHop(Hop):
     def _at(self, kind: str, rows: Tensor) -> tuple[Tensor, Tensor]:
         return self.outputs[kind].node[rows], self.outputs[kind].world[rows]
 
-    def _changed(self, kind: str, rows: Tensor) -> Tensor:
-        """The input rows of the worlds that a block touches."""
-        return self.inputs[kind].by_world.entries(self.outputs[kind].world[rows].unique_consecutive())[1]
+    def _changed(self, kind: str, rows: Tensor) -> tuple[Tensor, bool]:
+        """The input rows of the worlds that a block touches, and whether those are several worlds."""
+        worlds = self.outputs[kind].world[rows].unique_consecutive()
+        changed = self.inputs[kind].by_world.entries(worlds)[1]
+        return changed, len(worlds) > 1 and len(changed) > 0
 
     def _senders(self, kind: str, rows: Tensor, table: Table) -> Tensor:
-        """A block's senders: every node as recorded, then the changed ones."""
+        """A block's senders: every node. Several worlds disagree on the changed ones, so those are appended."""
         if table.recorded is None:
             return table.fresh
-        changed = self._changed(kind, rows)
-        return torch.cat([table.recorded, table.fresh.index_select(0, changed)]) if len(changed) else table.recorded
+        changed, several = self._changed(kind, rows)
+        fresh = table.fresh.index_select(0, changed)
+        if several:
+            return torch.cat([table.recorded, fresh])
+        return table.recorded.index_copy(0, table.rows.node[changed], fresh) if len(changed) else table.recorded
 
     def _columns(self, kind: str, rows: Tensor, by_node: Tensor) -> Tensor:
         """From [nodes, rows] to [rows, senders], to match `_senders`."""
         inputs = self.inputs[kind]
         if not self.tape.is_replaying:
             return (by_node if len(inputs) == len(by_node) else by_node.index_select(0, inputs.node)).T
-        changed = self._changed(kind, rows)
-        if len(changed) == 0:
+        changed, several = self._changed(kind, rows)
+        if not several:
             return by_node.T
         node = inputs.node[changed]
         moved = by_node.index_select(0, node) * (inputs.world[changed, None] == self.outputs[kind].world[rows])
         return torch.cat([by_node.index_add(0, node, moved, alpha=-1), moved]).T
-
-
-def _either(a: Tensor, b: Tensor) -> Tensor:
-    return (a + b).addcmul_(a, b, value=-1)
 
 
 def _thinned(block: Dense | Sparse) -> Dense | Sparse:

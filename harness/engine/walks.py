@@ -1,6 +1,8 @@
 """Walks from given rows through their worlds, without building any product of whole relations."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import add
 
 import torch
 from torch import Tensor
@@ -11,12 +13,15 @@ from harness.engine.rows import Rows, Table
 from harness.graph import Channel, Flips, Graph, MetaPath
 
 
-def reachability(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:
-    """[nodes at the path's end, walkers]: min(1, number of walks), taken hop by hop."""
-    reached = _first_step(edits, path[0], node, world)
-    for channel in path[1:]:
-        reached = _step(edits, channel, reached, world).clamp(max=1)
-    return reached
+def reachability(edits: Edits, paths: Sequence[MetaPath], node: Tensor, world: Tensor) -> Tensor:
+    """[nodes at the paths' end, walkers]: min(1, number of walks along any of the paths), taken hop by hop."""
+    counts = []
+    for path in paths:
+        count = _first_step(edits, path[0], node, world)
+        for index, channel in enumerate(path[1:]):
+            count = _step(edits, channel, count.clamp(max=1) if index else count, world)
+        counts.append(count)
+    return reduce(add, counts).clamp(max=1)
 
 
 def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:

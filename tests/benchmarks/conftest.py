@@ -50,7 +50,7 @@ def bench():
 
 @pytest.fixture(scope="session")
 def scoring():
-    """What scoring is timed on: the flips that hsa really makes, which favour hubs and so cost more than random ones."""
+    """What scoring is timed on: the flips that hsa really makes, which favour hubs, the costly case."""
 
     def scoring(workshop, cell, count):
         task = workshop.task(cell)

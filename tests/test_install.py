@@ -1,0 +1,46 @@
+"""The built package, used from outside the checkout and from its root."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+RUN = "import sys, harness.attacks.hsa as hsa; from harness.cli import main; print(hsa.__file__); sys.exit(main(sys.argv[1:]))"
+ARGUMENTS = ["run", "--victim", "rgcn", "--attack", "hsa", "--defense", "jaccard", "--targets", "20"]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site-packages")
+    for folder in ("harness", "attacks", "victims", "defenses"):
+        shutil.copytree(ROOT / folder, source / folder)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--target", target, source], check=True)
+    return target
+
+
+def ghattack(installed, folder, out):
+    environment = os.environ | {"PYTHONPATH": str(installed)}
+    command = [sys.executable, "-c", RUN, *ARGUMENTS, "--vs-paper", "--out", out]
+    return subprocess.run(
+        command, cwd=folder, env=environment, check=True, capture_output=True, encoding="utf-8"
+    ).stdout
+
+
+def test_it_installs_one_package_and_runs_beside_a_users_attacks_folder(installed, tmp_path):
+    assert {path.name for path in installed.iterdir() if not path.name.endswith("-info")} == {"harness", "bin"}
+    (tmp_path / "attacks").mkdir()
+    (tmp_path / "attacks/__init__.py").write_text("raise ImportError('this one is the user\\'s')")
+    printed = ghattack(installed, tmp_path, tmp_path / "out")
+    assert printed.startswith(str(installed)) and "Table III" in printed
+
+
+def test_python_started_in_the_checkout_finds_the_plugins(installed, tmp_path):
+    printed = ghattack(installed, ROOT, tmp_path)
+    assert printed.startswith(str(ROOT.resolve() / "attacks")) and "Table III" in printed
