@@ -28,13 +28,14 @@ class LinkSettings(Settings):
 
     heads: PositiveInt = 2
     head_width: PositiveInt = 16
-    layers: PositiveInt = 2
+    layers: PositiveInt = 3
     dropout: Rate = 0.2
+    feature_dropout: Rate = 0.8
     features: bool = False
-    lr: PositiveFloat = 0.01
+    lr: PositiveFloat = 0.005
     epochs: PositiveInt = 300
-    patience: PositiveInt = 20
-    hidden: Rate = 0.3
+    patience: PositiveInt = 30
+    hidden: Rate = 0.1
     held_out: float = Field(0.1, gt=0, lt=1)
 
 
@@ -44,7 +45,7 @@ class LinkPredictor(nn.Module):
     def __init__(self, graph: Graph, settings: LinkSettings) -> None:
         super().__init__()
         kind, width = registry.load("victim", ENCODER), settings.heads * settings.head_width
-        shape = settings.model_dump(include={"heads", "head_width", "layers", "dropout"})
+        shape = settings.model_dump(include={"heads", "head_width", "layers", "dropout", "feature_dropout"})
         self.encoder = build_victim(kind, kind.Settings(**shape), graph, width)
         self.relations = graph.schema.relations
         with torch.device("cpu"):
