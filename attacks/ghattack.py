@@ -18,6 +18,8 @@ from .generator import Generator, all_logits, flip_logits
 from .learning import Trained
 from .nearby import distant_edges
 
+_SMALL_HGT = {"layers": 1, "heads": 1, "head_width": 32, "dropout": 0.2, "feature_dropout": 0.5}
+
 AS_PRINTED = {
     "relu": False,
     "low_start": False,
@@ -41,7 +43,7 @@ class GHAttack(Trained):
     delta: Rate = 0.8
     width: PositiveInt = 32
     backbone: str = "hgt"
-    backbone_settings: dict[str, Any] = {"layers": 1, "heads": 1, "head_width": 32, "dropout": 0.0}  # noqa: RUF012
+    backbone_settings: dict[str, Any] = Field(default_factory=dict)
     stages: PositiveInt = 4
     lr: PositiveFloat = 3e-3
 
@@ -110,7 +112,7 @@ class GHAttack(Trained):
 
     def _backbone(self) -> tuple[Any, Any]:
         kind = registry.load("victim", self.backbone)
-        given = self.backbone_settings if self.backbone == "hgt" or "backbone_settings" in self.model_fields_set else {}
+        given = (_SMALL_HGT if self.backbone == "hgt" else {}) | self.backbone_settings
         return kind, validated(kind.Settings, given, "backbone_settings.")
 
     @model_validator(mode="after")
