@@ -32,7 +32,7 @@ class CDAttack(Trained, PerRelation):
     """Sets of flips drawn for each training target. Each has the mean loss of the others as its baseline."""
     kappa: NonNegativeFloat = 5.0
     prior: NonNegativeFloat = 1e-3
-    entropy: NonNegativeFloat = 0.1
+    entropy: NonNegativeFloat = 0.3
 
     def fit_on(self, task: Task, relation: str) -> Learned:
         with torch.device("cpu"):
