@@ -24,3 +24,8 @@ def test_the_example_attack_does_harm(tmp_path):
 def test_the_example_grid_is_valid(tmp_path):
     (tmp_path / "grid.toml").write_text(example("grids.md", "toml"))
     assert len(cells_of(load_grid(tmp_path / "grid.toml"))) == 2 * 3 * 2 * (1 + 3 * 3)
+
+
+def test_the_ablation_grid_ends_at_ghattack_as_printed():
+    cells = cells_of(load_grid(DOCS.parent / "examples/departures.toml"))
+    assert [cell.attack.settings.note == "" for cell in cells[1:]] == [False] * 10 + [True]

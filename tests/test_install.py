@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-RUN = "import sys, harness.attacks.hsa as hsa; from harness.cli import main; print(hsa.__file__); sys.exit(main(sys.argv[1:]))"
+RUN = "import sys, harness.attacks.hsa as hsa, harness.cli as cli; print(hsa.__file__); sys.exit(cli.main())"
 ARGUMENTS = ["run", "--victim", "rgcn", "--attack", "hsa", "--defense", "jaccard", "--targets", "20"]
 
 

@@ -121,10 +121,12 @@ def test_a_changed_setting_misses_the_cache_and_is_named():
 
 def test_editing_a_plugin_a_module_that_it_imports_or_its_checkpoint_misses_the_cache(tmp_path, monkeypatch, plugin):
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     source = (
         "from pathlib import Path\nimport my_helper\nfrom harness.attacks.hsa import HSA\n"
-        f"class Mine(HSA):\n    weights: Path = Path({str(tmp_path / 'weights')!r})\n"
+        "class Mine(HSA):\n    path: Path = Path('a' + '.pt')\n    text: str = 'b' + '.pt'\n"
+        "def load():\n    return open('c.pt')\n"
     )
 
     def cached_after(name, text):
@@ -140,7 +142,8 @@ def test_editing_a_plugin_a_module_that_it_imports_or_its_checkpoint_misses_the_
     (tmp_path / "my_helper.py").write_text("X = 1")
     cached_after("my_attack.py", source)
     assert cached_after("my_attack.py", source)["mine"]
-    for name, text in [("my_attack.py", source + "Y = 1"), ("my_helper.py", "X = 2"), ("weights", "new")]:
+    edits = {"my_attack.py": source + "Y = 1", "my_helper.py": "X = 2", "a.pt": "1", "b.pt": "2", "c.pt": "3"}
+    for name, text in edits.items():
         assert cached_after(name, text) == {"none": True, "mine": False, "hsa": True}
 
 

@@ -13,7 +13,7 @@ from harness.data.catalog import source_of
 from harness.errors import InputError, unknown
 from harness.link_predictor import LinkSettings
 from harness.runner.grid import Grid, load_grid, merged
-from harness.runner.keys import code_digest, digest
+from harness.runner.keys import code_digest, digest, files_named
 from harness.settings import check_names, validated
 from harness.threat import Threat
 
@@ -33,7 +33,8 @@ class Spec:
     @cached_property
     def key(self) -> str:
         borrowed = [registry.load("victim", name) for name in getattr(self.settings, "uses_victims", ())]
-        return digest(self.name, self.settings.model_dump(), [code_digest(c) for c in (self.plugin, *borrowed)])
+        values, code = self.settings.model_dump(), [code_digest(plugin) for plugin in (self.plugin, *borrowed)]
+        return digest(self.name, values, files_named(values), code)
 
 
 @dataclass(frozen=True, eq=False)

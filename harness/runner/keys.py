@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import os
 import secrets
 import sys
 import sysconfig
@@ -11,10 +12,20 @@ from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from site import getsitepackages, getusersitepackages
-from typing import Any
+from typing import Any, NamedTuple
 
 _LIBRARY_FOLDERS = [Path(p) for p in (sysconfig.get_path("stdlib"), *getsitepackages(), getusersitepackages())]
-_parsed: dict[str, tuple[object, str, list[str]]] = {}
+
+
+class _Module(NamedTuple):
+    loaded: object
+    digest: str
+    folder: Path
+    imports: list[str]
+    texts: list[str]
+
+
+_parsed: dict[str, _Module] = {}
 
 
 def digest(*parts: Any) -> str:
@@ -22,20 +33,41 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_contents).encode()).hexdigest()[:20]
 
 
-@cache
 def code_digest(definition: Any) -> str:
-    """Of a class's or function's module and of what that imports, other people's installed libraries apart."""
+    """Of a class's module and what that imports, other people's installed libraries apart.
+
+    It also covers the files that a plugin's text names, as in `torch.load("weights.pt")`.
+    """
+    modules = _modules(definition)
+    files = [files_named(m.texts, m.folder) for name, m in modules.items() if name.partition(".")[0] != "harness"]
+    return digest(definition.__qualname__, sorted(m.digest for m in modules.values()), [f for f in files if f])
+
+
+def files_named(value: Any, folder: Path | None = None) -> list[Path]:
+    """The existing files that the texts in a value name, from the working folder or from `folder`."""
+    if isinstance(value, dict | list | tuple):
+        return [
+            path
+            for item in (value.values() if isinstance(value, dict) else value)
+            for path in files_named(item, folder)
+        ]
+    places = [Path(), *([folder] if folder else [])] if isinstance(value, str) else []
+    return [place / value for place in places if os.path.isfile(place / value)]  # noqa: PTH113 - any text may come
+
+
+@cache
+def _modules(definition: Any) -> dict[str, _Module]:
     if _source(definition.__module__) is None:
-        return secrets.token_hex(10)  # typed into a notebook: with no source to compare, nothing is reused
+        # Typed into a notebook: with no source to compare, nothing from an earlier definition is reused.
+        return {"": _Module(None, secrets.token_hex(), Path(), [], [])}
     own = {"harness", definition.__module__.partition(".")[0]}
-    seen: dict[str, str] = {}
-    waiting = [definition.__module__]
+    modules, waiting = dict[str, _Module](), [definition.__module__]
     while waiting:
         name = waiting.pop()
-        if name not in seen and (name.partition(".")[0] in own or _is_users(name)) and _source(name):
-            seen[name], imports = _parse(name)
-            waiting += imports
-    return digest(definition.__qualname__, sorted(seen.values()))
+        if name not in modules and (name.partition(".")[0] in own or _is_users(name)) and (path := _source(name)):
+            modules[name] = _parse(name, path)
+            waiting += modules[name].imports
+    return modules
 
 
 def _contents(value: Any) -> Any:
@@ -46,9 +78,12 @@ def _contents(value: Any) -> Any:
 
 
 def _spec(name: str) -> Any:
+    parent = name.rpartition(".")[0]
+    if parent and not getattr(_spec(parent), "submodule_search_locations", None):
+        return None  # a name inside a module, which looking up would import
     try:
         return find_spec(name)
-    except (ImportError, ValueError):  # a name inside a module, or an optional import that is absent
+    except (ImportError, ValueError):  # an optional import that is absent
         return None
 
 
@@ -63,16 +98,19 @@ def _is_users(name: str) -> bool:
     return any(place and not any(Path(place).is_relative_to(lib) for lib in _LIBRARY_FOLDERS) for place in places)
 
 
-def _parse(name: str) -> tuple[str, list[str]]:
-    """A module's digest and imports. They are read again only when it is reloaded, so they match the running code."""
+def _parse(name: str, path: Path) -> _Module:
+    """A module is read again only once it is reloaded, so that its digest is that of the running code."""
     loaded = getattr(sys.modules.get(name), "__spec__", None)
-    if loaded is None or name not in _parsed or _parsed[name][0] is not loaded:
-        path = _source(name)
-        assert path is not None
+    if loaded is None or name not in _parsed or _parsed[name].loaded is not loaded:
         text = path.read_bytes()
-        package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        _parsed[name] = loaded, hashlib.sha256(text).hexdigest(), list(_imports(ast.parse(text), package))
-    return _parsed[name][1:]
+        tree, package = ast.parse(text), name if path.name == "__init__.py" else name.rpartition(".")[0]
+        texts = [
+            node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        ]
+        _parsed[name] = _Module(
+            loaded, hashlib.sha256(text).hexdigest(), path.parent, list(_imports(tree, package)), texts
+        )
+    return _parsed[name]
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
