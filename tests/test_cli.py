@@ -77,6 +77,7 @@ def test_a_failed_or_interrupted_run_says_so(error, status, said, monkeypatch, c
         ("run papr", "did you mean 'paper'"),
         ("run missing.toml", "cannot read missing.toml"),
         ("run broken.toml", "not valid TOML"),
+        ("run empty.toml", "is empty"),
         ("run typo.toml", "did you mean 'datasets'"),
         ("run unused.toml", "did you mean 'width'"),
         ("run --set attack.ghattack.delat=0", "did you mean 'delta'"),
@@ -108,6 +109,7 @@ def test_a_failed_or_interrupted_run_says_so(error, status, said, monkeypatch, c
 )
 def test_bad_input_gets_one_line_and_status_2(arguments, said, tmp_path, capfd):
     (tmp_path / "broken.toml").write_text("victims = [")
+    (tmp_path / "empty.toml").touch()
     (tmp_path / "typo.toml").write_text('datsets = ["acm"]')
     (tmp_path / "unused.toml").write_text('base = "demo"\n[victim.gtn]\nwidht = 3')
     assert main(arguments.split()) == 2

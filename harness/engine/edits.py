@@ -79,11 +79,11 @@ class Edits:
     def no_rows(self) -> Level:
         return dict.fromkeys(self.graph.counts, Rows(self.world_ids[:0], self.worlds))
 
-    def receivers(self, *channels: Channel) -> Rows:
-        """The rows that hear a flipped or probed edge on one of these channels, which share a receiver type."""
-        pairs = [(self.changes[channel].receiver, self.changes[channel].world) for channel in channels]
-        pairs += [(probe.node, self.world_ids) for probe in self.probes if probe.channel in channels]
-        node, world = (torch.cat([self.world_ids[:0], *(pair[i] for pair in pairs)]) for i in (0, 1))
+    def receivers(self, channel: Channel) -> Rows:
+        """The rows that hear a flipped or probed edge on a channel."""
+        pairs = [(self.changes[channel].receiver, self.changes[channel].world)]
+        pairs += [(probe.node, self.world_ids) for probe in self.probes if probe.channel == channel]
+        node, world = map(torch.cat, zip(*pairs, strict=True))
         return Rows.of(node, world, self.worlds)
 
     def senders(self, channel: Channel, rows: Rows) -> Rows:

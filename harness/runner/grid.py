@@ -64,6 +64,8 @@ def load_grid(source: str | Path, changes: Mapping[str, Any] | None = None) -> G
     """A preset or a grid file, laid over its `base` preset, with `changes` on top. Their names may be dotted."""
     layers = [_read(source)]
     if str(source) not in PRESETS:
+        if not layers[0]:
+            raise InputError(f"{source} is empty")
         base = layers[0].setdefault("base", "cpu")
         if base not in PRESETS:
             raise unknown("base preset", str(base), PRESETS)
