@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 
 import harness
 from harness import data, registry
+from harness.attacks.ghattack import AS_PRINTED
 from harness.attacks.hsa import HSA
 from harness.contracts import Attack, Detector, Purifier
 from harness.errors import InputError
@@ -20,6 +21,7 @@ from harness.records import Records
 from harness.runner import attacking, workshop
 from harness.runner.cells import cells_of
 from harness.runner.grid import PRESETS, load_grid
+from harness.tables import tables
 from harness.victims.rgcn import RGCN
 
 QUICK = {"victim": "rgcn", "attack": "hsa", "defense": "none", "targets": 40}
@@ -315,3 +317,10 @@ def test_a_grid_file_builds_on_a_preset_and_names_variants(tmp_path):
     assert [cell.attack.variant for cell in cells] == ["steps=7", "steps=7 kappa=1.0", "open", "open kappa=1.0"]
     assert [(cell.attack.settings.steps, cell.attack.settings.delta) for cell in cells[1:3]] == [(7, 0.8), (7, 0)]
     assert cells[0].victim.settings.layers == 3
+
+
+def test_only_the_modified_variant_of_an_attack_is_footnoted(tmp_path):
+    changes = {f"attack.ghattack.{name}": value for name, value in (AS_PRINTED | {"steps": 1, "delta": 0}).items()}
+    table = tables(records(tmp_path, attack="ghattack", set=changes | {"attack.ghattack.relu": [True, False]}))[0]
+    (note,) = [note for note in table.notes if "modified" in note]
+    assert note.endswith("(relu)") and "relu=False" not in note

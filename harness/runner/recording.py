@@ -83,10 +83,8 @@ class Recorder:
             if spec.key not in manifest["plugins"]:
                 manifest["plugins"][spec.key] = {"name": spec.name, "settings": spec.settings.model_dump(mode="json")}
         if cell.attack and (note := cell.attack.settings.note):
-            if cell.attack.variant:
-                manifest["notes"].setdefault(cell.attack.name, note)
-            else:
-                manifest["notes"][cell.attack.name] = note
+            variant = cell.labels["attack_variant"]
+            manifest["notes"][cell.attack.name + (f" ({variant})" if variant else "")] = note
 
 
 def accuracies(outcomes: Any) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Draft:
             for row, line in self.entries.items()
         }
         remarks = study.manifest.get("notes", {})
-        noted = distinct(attack.name for attack in self.attacks.values() if remarks.get(attack.name))
+        noted = distinct(str(attack) for attack in self.attacks.values() if remarks.get(str(attack)))
         notes = [
             *_provenance(study),
             *self.notes,
@@ -58,7 +58,7 @@ class Draft:
             *(f"[{number}] {name}: {remarks[name]}" for number, name in enumerate(noted, 1)),
             *(comparison_notes(study) if compare else []),
         ]
-        footnotes = {row: noted.index(a.name) + 1 for row, a in self.attacks.items() if a.name in noted}
+        footnotes = {row: noted.index(str(a)) + 1 for row, a in self.attacks.items() if str(a) in noted}
         budget = f", budget {study.budget}" if study.budget else ""
         title = f"{self.title} on {study.dataset}{budget}"
         return Table(self._file_name(), title, notes, self.corner, cells, footnotes, self.significant)
