@@ -269,6 +269,9 @@ def test_fewer_targets_are_the_first_of_the_sample(tmp_path):
     stored = records(tmp_path, victim="rgcn,gtn", set={"fewer_targets.gtn": 7})
     assert set(zip(stored.results.victim, stored.results.targets, strict=True)) == {("rgcn", 40), ("gtn", 7)}
     assert stored.outcomes.groupby("cell").node.apply(lambda nodes: tuple(nodes[:7])).nunique() == 1
+    for _, cells in stored.results.query("attack == 'hsa'").groupby("flips"):
+        first, second = cells.attack_seconds / cells.targets
+        assert first == pytest.approx(second)
 
 
 def test_warming_up_and_fitting_are_not_attack_time(cache, monkeypatch):

@@ -69,6 +69,8 @@ class Recorder:
         if cell.attack:
             key, made = workshop.flips_key(cell), workshop.flips(cell)
             row |= made.facts | {"flips": key, "diagnostics": json.dumps(made.facts["diagnostics"])}
+            # Flips are made for the whole sample, even if this victim scores only the start of it.
+            row["attack_seconds"] *= len(nodes) / len(workshop.nodes)
             if key not in self._flips:
                 self._flips[key] = _listed(workshop, Flips(made.tensors["flips"])).assign(flips=key)
         self._outcomes.append(outcome | {"cell": np.full(len(nodes), name, dtype=object)})
