@@ -86,7 +86,9 @@ class MetaPathHop(Hop):
 
     def _blocks(self, paths: Sequence[MetaPath], loops: bool, heads: int) -> Iterator[tuple[Tensor, Tensor]]:
         kind, graph = paths[0][0].receiver, self.edits.graph
-        step = block_rows(heads * graph.counts[kind], graph.device, least=64)
+        pairs = heads * graph.counts[kind]
+        # Walks are cheapest for many rows at once, until a block is so large that each one gets fresh memory pages.
+        step = block_rows(pairs, graph.device, least=min(64, 1 + (1 << 22) // pairs))
         for rows in self.outputs[kind].by_world.col.split(step):
             node, world = self._at(kind, rows)
             reached = walks.reachability(self.edits, paths, node, world)
