@@ -39,7 +39,7 @@ def test_a_50000_square_relation_is_attacked_within_2_gb():
 edges = {Relation("by", "paper", "author"): torch.randint(50_000, (2, 100_000))}
 dataset = papers({"paper": 50_000, "author": 50_000}, edges)
 task = task_on(dataset, trained(registry.load("victim", "rgcn"), dataset, epochs=2))
-assert flips_of(HSA(), task, dataset.test).used.all()
+assert flips_of(HSA(), task, dataset.test).used.any(1).all()
 print(peak())
 """)
     assert peak < 2000

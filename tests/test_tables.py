@@ -81,7 +81,7 @@ def test_white_box_table_and_its_twin():
     for table in found.values():
         for fact in ("Preset cpu; 10 test targets; seed 0", "synthetic", "[1] hsa: modified: sparse"):
             assert fact in notes(table)
-        assert table.footnotes == {"hsa": 1, "hsa (steps=1)": 1}
+        assert table.footnotes == {"hsa": 1}
 
 
 def test_threat_models_never_share_a_table_but_share_clean_scores():

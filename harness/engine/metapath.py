@@ -78,11 +78,13 @@ class MetaPathHop(Hop):
         order = self.outputs[kind].by_world.col
         if sample and self._fanout:
             return over(order, self._sample(tuple(paths), loops), *(table.fresh for table in tables))
-        results = [
-            over(rows, Dense(weights), *(self._senders(kind, rows, table) for table in tables))
-            for rows, weights in self._blocks(paths, loops, heads=tables[-1].fresh.shape[1:-1].numel())
-        ]
-        return torch.cat(results).index_select(0, order.argsort())
+        # Filled in place: small results kept between large blocks would fragment the heap by gigabytes.
+        offered = tables[-1].fresh
+        result = offered.new_zeros(len(order), *offered.shape[1:])
+        for rows, weights in self._blocks(paths, loops, heads=offered.shape[1:-1].numel()):
+            senders = (self._senders(kind, rows, table) for table in tables)
+            result.index_copy_(0, rows, over(rows, Dense(weights), *senders))
+        return result
 
     def _blocks(self, paths: Sequence[MetaPath], loops: bool, heads: int) -> Iterator[tuple[Tensor, Tensor]]:
         kind, graph = paths[0][0].receiver, self.edits.graph
