@@ -11,10 +11,9 @@ from harness.graph import Csr, Flips
 
 def jaccard(features: Csr, nodes: Tensor) -> Tensor:
     """[nodes, all nodes]: |F_u ∩ F_v| / |F_u ∪ F_v| over positive features, and 1 where both have none."""
-    own = (features.take(nodes).to_dense() > 0).float()
-    active = None if features.values is None else (features.values > 0).float()
-    shared = spmm(features, active, own.T)
-    union = spmm(features, active, own.new_ones(features.width, 1)) + own.sum(1) - shared
+    active = features.positive
+    shared = spmm(active, None, active.take(nodes).to_dense().T)
+    union = active.degree[:, None] + active.degree[nodes] - shared
     return (shared / union).nan_to_num_(1.0).T
 
 

@@ -43,6 +43,9 @@ COLUMNS = {
     "victim_variant": TEXT,
     "surrogate_variant": TEXT,
     "defense_variant": TEXT,
+    "adaptive": FLAG,
+    "access": TEXT,
+    "zero_gradients": NUMBER,
     "split_size": COUNT,
     "passes": NUMBER,
     "device": TEXT,
@@ -60,6 +63,8 @@ COLUMNS = {
 OUTCOME_COLUMNS = {
     "cell": TEXT,
     "node": "int64",
+    "node_id": TEXT,
+    "degree": "int64",
     "label": "int64",
     "clean": "int64",
     "attacked": "int64",
@@ -72,6 +77,9 @@ FLIP_COLUMNS = {
     "head": "int64",
     "tail": "int64",
     "kind": TEXT,
+    "node_id": TEXT,
+    "head_id": TEXT,
+    "tail_id": TEXT,
 }
 VARIANTS = [name for name in COLUMNS if name.endswith("_variant")]
 REQUIRED = ["cell", "dataset", "victim", "attack", "seed", "split", "status"]
@@ -175,6 +183,7 @@ def _completed(results: DataFrame) -> DataFrame:
         raise InputError(f"unknown column {strange[0]!r}")
     results = _typed(results.reindex(columns=list(COLUMNS)), COLUMNS)
     results = results.fillna({name: "" for name, kind in COLUMNS.items() if kind == TEXT})
+    results["adaptive"] = results.adaptive.fillna(False)
     results["threat"] = results.threat.replace("", "paper")
     combined = pd.Series(["; ".join(filter(None, row)) for row in results[VARIANTS].to_numpy()], dtype=TEXT)
     results["variant"] = results.variant.where(results.variant != "", combined)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from harness.cli import data, listing, run, tables, verify
+from harness.cli import data, listing, report, run, tables, verify
 from harness.errors import InputError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("tables")(tables.tables)
+app.command("report")(report.report)
 app.command("verify")(verify.verify)
 app.command("list")(listing.show)
 app.add_typer(data.app, name="data")

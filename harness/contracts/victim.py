@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from harness.engine import Nodes, Reach, View
+from harness.engine import Model, Nodes, Reach, View
 from harness.errors import NotApplicableError
 from harness.graph import Dataset, Graph, MetaPath, Schema
 from harness.settings import Rate, Settings
@@ -60,6 +60,10 @@ class Victim(nn.Module):
     def forward(self, view: View) -> Nodes:
         """Class scores for the rows that leave the last hop."""
         raise NotImplementedError
+
+    def freeze(self, graph: Graph, target: str) -> Model:
+        """The trained victim as attacks get it."""
+        return Model(self, self.reach, graph, target)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The optimiser's groups, for parameters that need a rate of their own."""

@@ -92,6 +92,12 @@ class Csr:
         return Csr.from_rows(col, self.row[order], (self.width, self.height), values), order
 
     @cached_property
+    def positive(self) -> Csr:
+        """The pattern of the entries above zero."""
+        kept = slice(None) if self.values is None else self.values > 0
+        return Csr.from_rows(self.row[kept], self.col[kept], (self.height, self.width))
+
+    @cached_property
     def _keys(self) -> Tensor:
         return self.row * self.width + self.col
 

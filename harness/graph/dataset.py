@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -16,7 +17,8 @@ from harness.graph.graph import Graph
 class Dataset:
     """`labels` has a class per node of the `target` type, or -1. The three splits hold node ids.
 
-    `caveat` is what every table must say of the data, such as "synthetic".
+    `caveat` is what every table must say of the data, such as "synthetic". `ids` has the user's own node ids
+    by type, and `class_names` their labels, where those are not just the positions.
     """
 
     name: str
@@ -28,6 +30,12 @@ class Dataset:
     val: Tensor
     test: Tensor
     caveat: str = ""
+    ids: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    class_names: Sequence[str] = ()
+
+    def ids_of(self, kind: str, nodes: Iterable[int]) -> list[str]:
+        """What the user calls these nodes."""
+        return [self.ids[kind][node] if kind in self.ids else str(node) for node in nodes]
 
     def without_test_labels(self) -> Dataset:
         """What plugins get: the labels of the training and validation nodes only."""

@@ -63,12 +63,15 @@ class Recorder:
 
     def _scores(self, name: str, workshop: Workshop, cell: Cell) -> dict[str, Any]:
         scored, nodes = workshop.score(cell), workshop.nodes_for(cell.victim)
-        tensors = scored.tensors | {"node": nodes, "label": workshop.dataset.labels[nodes]}
+        dataset = workshop.dataset
+        tensors = scored.tensors | {"node": nodes, "label": dataset.labels[nodes], "degree": workshop.degrees[nodes]}
         outcome = {column: tensor.cpu().numpy() for column, tensor in tensors.items()}
+        outcome["node_id"] = np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object)
         row = scored.facts | accuracies(outcome)
         if cell.attack:
             key, made = workshop.flips_key(cell), workshop.flips(cell)
             row |= made.facts | {"flips": key, "diagnostics": json.dumps(made.facts["diagnostics"])}
+            row["access"] = cell.attack.settings.needs
             # Flips are made for the whole sample, even if this victim scores only the start of it.
             row["attack_seconds"] *= len(nodes) / len(workshop.nodes)
             if key not in self._flips:
@@ -98,15 +101,19 @@ def accuracies(outcomes: Any) -> dict[str, float]:
 
 
 def _listed(workshop: Workshop, flips: Flips) -> pd.DataFrame:
-    graph, used = workshop.dataset.graph, flips.used
-    relation, head, tail = flips.triples[used].T.cpu().numpy()
+    dataset, used = workshop.dataset, flips.used
+    nodes, (indices, heads, tails) = workshop.nodes[used.nonzero()[:, 0]].tolist(), flips.triples[used].T.tolist()
+    relations = [dataset.graph.schema.relations[index] for index in indices]
     return pd.DataFrame(
         {
-            "node": workshop.nodes[used.nonzero()[:, 0]].cpu().numpy(),
-            "relation": np.array([r.name for r in graph.schema.relations])[relation],
-            "head": head,
-            "tail": tail,
-            "kind": np.where(graph.has(flips)[used].cpu().numpy(), "delete", "add"),
+            "node": nodes,
+            "relation": [relation.name for relation in relations],
+            "head": heads,
+            "tail": tails,
+            "kind": np.where(dataset.graph.has(flips)[used].cpu().numpy(), "delete", "add"),
+            "node_id": dataset.ids_of(dataset.target, nodes),
+            "head_id": [dataset.ids_of(r.head, [head])[0] for r, head in zip(relations, heads, strict=True)],
+            "tail_id": [dataset.ids_of(r.tail, [tail])[0] for r, tail in zip(relations, tails, strict=True)],
         }
     )
 

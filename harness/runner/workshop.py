@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import PurePath
 from time import perf_counter
 
 import numpy as np
@@ -46,6 +47,10 @@ class Workshop:
         order = np.random.default_rng(self.grid.target_seed).permutation(len(self.split))
         return self.split[order[: None if self.grid.targets == "all" else self.grid.targets].tolist()]
 
+    @cached_property
+    def degrees(self) -> Tensor:
+        return self.dataset.graph.degree(self.dataset.target)
+
     def nodes_for(self, victim: Spec) -> Tensor:
         return self.nodes[: self.grid.fewer_targets.get(victim.name)]
 
@@ -70,7 +75,7 @@ class Workshop:
             with seeded(0):
                 victim = build_victim(spec.plugin, spec.settings, graph, dataset.classes)
             victim.load_state_dict(weights)
-            self._models[name] = Model(victim, victim.reach, graph, self.dataset.target)
+            self._models[name] = victim.freeze(graph, self.dataset.target)
         return self._models[name]
 
     def task(self, cell: Cell) -> Task:
@@ -110,7 +115,7 @@ class Workshop:
         return digest(self._base, links.key, code_digest(registry.load("victim", ENCODER)))
 
     def _seed_for(self, *identity: str) -> int:
-        return derive_seed(self.dataset.name, self.seed, *identity)
+        return derive_seed(PurePath(self.dataset.name).name, self.seed, *identity)
 
     def _train(self, spec: Spec) -> Entry:
         start = perf_counter()
