@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -11,6 +12,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from harness.contracts.checkpoint import load_checkpoint
 from harness.engine import Model, Nodes, Reach, View
 from harness.errors import NotApplicableError
 from harness.graph import Dataset, Graph, MetaPath, Schema
@@ -23,6 +25,7 @@ class Training(Settings):
 
     `features` says which node types keep theirs; the others become one-hot identities.
     `fanout` caps each node's meta-path neighbours during training, unless it is 0. Scores always use them all.
+    With a `checkpoint`, the weights come from that file and nothing is trained.
     """
 
     lr: PositiveFloat = 0.005
@@ -32,6 +35,7 @@ class Training(Settings):
     dropout: Rate = 0.5
     features: Literal["all", "target", "others", "none"] = "all"
     fanout: NonNegativeInt = 64
+    checkpoint: Path | None = None
 
     def graph_of(self, dataset: Dataset) -> Graph:
         """The graph as this victim reads it."""
@@ -69,6 +73,32 @@ class Victim(nn.Module):
         """The optimiser's groups, for parameters that need a rate of their own."""
         return [{"params": list(self.parameters())}]
 
+    def scorer(self, graph: Graph, target: str, nodes: Tensor, fanout: int) -> Callable[[], Tensor]:
+        """What each training step calls for the logits of `nodes`, which ascend."""
+        view = View.whole(graph, self.reach, {target: nodes}, fanout=fanout)
+        return lambda: self(view)[target]
+
+    def fit(self, settings: Training, dataset: Dataset, progress: Callable[[float], None]) -> None:
+        graph = settings.graph_of(dataset)
+
+        def loss_on(nodes: Tensor) -> Callable[[], Tensor]:
+            logits, labels = self.scorer(graph, dataset.target, nodes, settings.fanout), dataset.labels[nodes]
+            return lambda: F.cross_entropy(logits(), labels)
+
+        training, validation = loss_on(dataset.train.unique()), loss_on(dataset.val.unique())
+        minimise(
+            self,
+            torch.optim.Adam(self.parameter_groups(), settings.lr, weight_decay=settings.weight_decay, fused=True),
+            lambda _: training(),
+            lambda: float(validation()),
+            steps=settings.epochs,
+            patience=settings.patience,
+            progress=progress,
+        )
+
+    def restore(self, checkpoint: Path) -> None:
+        load_checkpoint(self, checkpoint)
+
 
 def metapaths_of(schema: Schema) -> tuple[str, dict[str, MetaPath]]:
     """The node type that the meta-paths join, and the paths by name."""
@@ -90,21 +120,7 @@ def train_victim(
     dataset: Dataset,
     progress: Callable[[float], None] = lambda done: None,
 ) -> None:
-    graph = settings.graph_of(dataset)
-
-    def loss_on(nodes: Tensor) -> Callable[[], Tensor]:
-        nodes = nodes.unique()
-        view = View.whole(graph, victim.reach, {dataset.target: nodes}, fanout=settings.fanout)
-        return lambda: F.cross_entropy(victim(view)[dataset.target], dataset.labels[nodes])
-
-    training, validation = loss_on(dataset.train), loss_on(dataset.val)
-    optimizer = torch.optim.Adam(victim.parameter_groups(), settings.lr, weight_decay=settings.weight_decay, fused=True)
-    minimise(
-        victim,
-        optimizer,
-        lambda _: training(),
-        lambda: float(validation()),
-        steps=settings.epochs,
-        patience=settings.patience,
-        progress=progress,
-    )
+    if settings.checkpoint:
+        victim.restore(settings.checkpoint)
+    else:
+        victim.fit(settings, dataset, progress)
