@@ -1,9 +1,10 @@
 """Which data sets exist, where their files come from, and whom to credit. Imports no torch."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from harness.errors import unknown
+from harness.errors import InputError, unknown
 
 
 class File(NamedTuple):
@@ -16,7 +17,10 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """`reader` is the "module:function" that turns the paths of `files`, in order, into a Dataset."""
+    """`reader` is the "module:function" that turns the paths of `files`, then `arguments`, into a Dataset.
+
+    `scales` is the least and the most that may follow an @ in the name.
+    """
 
     description: str
     domain: str
@@ -26,6 +30,8 @@ class Source:
     terms: str = ""
     caveat: str = ""
     noised: bool = False
+    arguments: tuple[object, ...] = ()
+    scales: tuple[float, float] | None = None
 
 
 _RAW = "https://raw.githubusercontent.com"
@@ -108,10 +114,38 @@ SOURCES: dict[str, Source] = {
         terms=_NO_LICENCE,
         caveat="not the paper's Freebase",
     ),
+    "synthetic-acm": Source(
+        "A synthetic graph of ACM's shape; synthetic-acm@10 is ten times its size",
+        domain="Synthetic",
+        reader="harness.data.synthetic_acm:generate",
+        caveat="synthetic",
+        scales=(0.1, 1000),
+    ),
+    "synthetic-freebase": Source(
+        "A synthetic graph of Freebase's shape and 12 million nodes; synthetic-freebase@0.01 is a hundredth",
+        domain="Synthetic",
+        reader="harness.data.synthetic_freebase:generate",
+        caveat="synthetic",
+        scales=(0.0001, 10),
+    ),
 }
 
 
 def source_of(name: str) -> Source:
-    if name not in SOURCES:
-        raise unknown("data set", name, SOURCES)
-    return SOURCES[name]
+    if name in SOURCES:
+        return SOURCES[name]
+    base, _, scale = name.partition("@")
+    if base in SOURCES:
+        return _scaled(base, scale)
+    raise unknown("data set", name, SOURCES)
+
+
+def _scaled(name: str, scale: str) -> Source:
+    source = SOURCES[name]
+    if source.scales is None:
+        scalable = " and ".join(name for name, source in SOURCES.items() if source.scales)
+        raise InputError(f"{name} has one size: only {scalable} take a scale")
+    least, most = source.scales
+    if not re.fullmatch(r"\d*\.?\d+", scale) or not least <= float(scale) <= most:
+        raise InputError(f"the scale of {name} must be a number from {least} to {most}, not {scale!r}")
+    return replace(source, arguments=(float(scale),))

@@ -32,12 +32,12 @@ def generate(papers: int = 600, seed: int = 0) -> Dataset:
     team_sizes = random.geometric(0.3, papers).clip(max=MOST_AUTHORS)
     productivity = 1 / (3 + np.arange(counts["author"])) ** 0.7
     edges = {
-        between("paper", "author"): _choose(
+        between("paper", "author"): choose(
             random, area["paper"], team_sizes, area["author"], AUTHOR_AFFINITY, productivity
         ),
-        between("paper", "subject"): _choose(random, area["paper"], 1, area["subject"], SUBJECT_AFFINITY),
+        between("paper", "subject"): choose(random, area["paper"], 1, area["subject"], SUBJECT_AFFINITY),
     }
-    features = {kind: _bags_of_words(random, area[kind]) for kind in ("paper", "author")}
+    features = {kind: bags_of_words(random, area[kind]) for kind in ("paper", "author")}
     graph = Graph(counts, edges, features, round_trips("paper", "author", "subject"))
 
     labels = torch.from_numpy(area["paper"]).long()
@@ -45,13 +45,15 @@ def generate(papers: int = 600, seed: int = 0) -> Dataset:
     return Dataset("demo", graph, "paper", AREAS, labels, *split, caveat="synthetic")
 
 
-def _bags_of_words(random: RandomState, areas: np.ndarray) -> Csr:
-    node, word = _choose(random, areas, WORDS_PER_NODE, np.arange(VOCABULARY) % AREAS, WORD_AFFINITY)
-    pattern = Csr.from_pairs(node, word, (len(areas), VOCABULARY))
-    return Csr(pattern.ptr, pattern.col, VOCABULARY, torch.ones(len(pattern.col), dtype=torch.float32))
+def bags_of_words(
+    random: RandomState, areas: np.ndarray, words: int = WORDS_PER_NODE, vocabulary: int = VOCABULARY
+) -> Csr:
+    node, word = choose(random, areas, words, np.arange(vocabulary) % AREAS, WORD_AFFINITY)
+    pattern = Csr.from_pairs(node, word, (len(areas), vocabulary))
+    return Csr(pattern.ptr, pattern.col, vocabulary, torch.ones(len(pattern.col), dtype=torch.float32))
 
 
-def _choose(
+def choose(
     random: RandomState,
     chooser_areas: np.ndarray,
     draws: np.ndarray | int,

@@ -16,7 +16,7 @@ _PARSING_CODE = Path(data.__file__).parent, Path(graph.__file__).parent
 def load(name: str) -> Dataset:
     """A data set by name. The first call downloads and parses it, and later ones read the cache."""
     source = source_of(name)
-    dataset = _parsed_once(name, source) if source.files else resolve_name(source.reader)()
+    dataset = _parsed_once(name, source) if source.files else resolve_name(source.reader)(*source.arguments)
     return replace(dataset, name=name, caveat=source.caveat)
 
 

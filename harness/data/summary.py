@@ -5,11 +5,13 @@ from collections.abc import Iterable
 import pandas as pd
 from scipy.stats import entropy
 
-from harness.data.catalog import SOURCES, source_of
+from harness.data.catalog import source_of
 from harness.data.loading import load
 
+_SMALL = "demo", "acm", "imdb", "dblp-author", "dblp-paper", "freebase-movies"
 
-def info(names: str | Iterable[str] = tuple(SOURCES)) -> pd.DataFrame:
+
+def info(names: str | Iterable[str] = _SMALL) -> pd.DataFrame:
     """A row per data set. Entropies are in bits, and `attributes` is the width of the target's features."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
