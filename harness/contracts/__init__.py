@@ -5,7 +5,7 @@ from harness.contracts.candidates import Candidates, Star
 from harness.contracts.defense import Defense, Detector, Purifier
 from harness.contracts.legality import check_flips
 from harness.contracts.losses import log_odds, margin
-from harness.contracts.task import Learned, Targets, Task
+from harness.contracts.task import Learned, Shield, Targets, Task
 from harness.contracts.victim import Training, Victim, build_victim, metapaths_of, train_victim
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Detector",
     "Learned",
     "Purifier",
+    "Shield",
     "Star",
     "Targets",
     "Task",

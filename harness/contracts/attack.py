@@ -12,6 +12,12 @@ class Attack(Settings):
     """A subclass declares its settings as fields, and writes `perturb`."""
 
     needs: ClassVar[Literal["scores", "gradients"]] = "gradients"
+    prefers_gradients: ClassVar[bool] = False
+    """Whether an attack that needs only scores also gets gradients, from a model that has them."""
+    adapts: ClassVar[bool] = False
+    """Whether it reads `task.shield`, and so runs in the adaptive setting."""
+    takes_ensembles: ClassVar[bool] = False
+    """Whether it also runs against the grid's ensembles of surrogates."""
     surrogate: ClassVar[type[Victim] | None] = None
     """A model of the attack's own, which the harness trains and hands over in place of any victim."""
 

@@ -30,7 +30,8 @@ class Candidates:
     """Columns are the pairs at the target, then those of any further `stars`, then any `listed` deletions.
 
     `barred` is -inf where the threat model, `relation` or the link score `delta` rules a flip out, else 0.
-    A choice of columns is an index tensor [targets, k], with -1 for none.
+    A choice of columns is an index tensor [targets, k], with -1 for none. Flips that are already `made`
+    are barred too, and are part of every world that `logits` and `gains` look at.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Candidates:
         delta: float = 0.0,
         stars: Sequence[Star] = (),
         listed: Flips | None = None,
+        made: Flips | None = None,
     ) -> None:
         self.task, self.targets, self._delta = task, targets, max(delta, task.threat.filter)
         graph, threat = task.graph, task.threat
@@ -51,8 +53,9 @@ class Candidates:
         anywhere = threat.scope == "anywhere"
         self.stars = own + [star for star in stars if anywhere and self._open[star.channel.relation]]
         self.listed = listed if anywhere and listed is not None else Flips.none(len(targets), graph.device)
+        self.made = Flips.none(len(targets), graph.device) if made is None else made
         self.widths = [*(graph.counts[star.channel.sender] for star in self.stars), self.listed.slots]
-        self._own, self._starts, self.width = len(own), [0, *accumulate(self.widths)][:-1], sum(self.widths)
+        self.own, self._starts, self.width = len(own), [0, *accumulate(self.widths)][:-1], sum(self.widths)
 
     @cached_property
     def barred(self) -> Tensor:
@@ -75,12 +78,15 @@ class Candidates:
         if self.listed.slots:
             is_open = torch.tensor(self._open, device=barred.device)[self.listed.relation]
             listed.zero_().masked_fill_(~(self.listed.used & is_open) | (kinds == "add"), _BARRED)
+        barred[self._made_pairs] = _BARRED
         return barred
 
     @cached_property
     def existing(self) -> Tensor:
-        """The columns of the target's own edges, whose flips are deletions."""
-        return by_row(*self._edges(self.stars[: self._own]), len(self.targets))
+        """The columns of the target's remaining edges, whose flips are deletions."""
+        (row, column), (made_row, made_column) = self._edges(self.stars[: self.own]), self._made_pairs
+        remains = ~torch.isin(row * self.width + column, made_row * self.width + made_column)
+        return by_row(row[remains], column[remains], len(self.targets))
 
     @cached_property
     def deletes(self) -> Tensor:
@@ -116,10 +122,11 @@ class Candidates:
         """
         repeated = (self.existing[:, :, None] == picked[:, None]).any(2)
         columns = torch.cat([self.existing.masked_fill(repeated, -1), picked], dim=1)
-        made, probed = _Route.apply(amounts, columns, self._edges(self.stars[self._own :]))
+        real, probed = _Route.apply(amounts, columns, self._edges(self.stars[self.own :]))
         parts = probed.split(self.widths, dim=1)
         probes = [Probe(c, centre.clamp(min=0), part) for (c, centre), part in zip(self.stars, parts, strict=False)]
-        return self.task.model.relaxed(self.targets.nodes, self.flips(columns), made, probes)
+        real = torch.cat([real.new_ones(self.made.used.shape), real], dim=1)
+        return self.task.model.relaxed(self.targets.nodes, self.made + self.flips(columns), real, probes)
 
     def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:
         """After the `chosen` flips, the first-order fall in the loss from each further one, or -inf if barred."""
@@ -128,9 +135,24 @@ class Candidates:
         amounts[row, chosen[row, slot]] = 1
         with torch.enable_grad():
             total = -loss(self.logits(amounts.requires_grad_(), chosen), self.targets.labels).sum()
-            gains = torch.autograd.grad(total, amounts)[0].add_(self.barred)
+            gains = torch.autograd.grad(total, amounts)[0] if total.requires_grad else torch.zeros_like(amounts)
+        gains += self.barred
         gains[row, chosen[row, slot]] = _BARRED
         return gains
+
+    @cached_property
+    def _made_pairs(self) -> tuple[Tensor, Tensor]:
+        """(row, column) of the flips already made."""
+        made, relations = self.made, self.task.graph.schema.relations
+        row, slot = (self.listed.triples[:, :, None] == made.triples[:, None]).all(3).any(2).nonzero(as_tuple=True)
+        rows, columns = [row], [self._starts[-1] + slot]
+        for (channel, centre), start in zip(self.stars if made.slots else (), self._starts, strict=False):
+            ends = (made.tail, made.head) if channel.reverse else (made.head, made.tail)
+            for near, far in [ends, ends[::-1]] if relations[channel.relation].symmetric else [ends]:
+                row, slot = ((made.relation == channel.relation) & (near == centre[:, None])).nonzero(as_tuple=True)
+                rows.append(row)
+                columns.append(start + far[row, slot])
+        return torch.cat(rows), torch.cat(columns)
 
     def _edges(self, stars: Sequence[Star]) -> tuple[Tensor, Tensor]:
         """(row, column) of the stars' existing edges."""

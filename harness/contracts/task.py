@@ -43,6 +43,17 @@ class Targets:
 
 
 @dataclass(frozen=True)
+class Shield:
+    """What an adaptive attack knows of the defense. Behind a purifier, `task.model` sees the purified graph.
+
+    `purify` leaves the flips that get through. `alarm` is above zero for the targets that the detector flags.
+    """
+
+    purify: Callable[[Flips], Flips] | None = None
+    alarm: Callable[[Targets, Flips], Tensor] | None = None
+
+
+@dataclass(frozen=True)
 class Task:
     """`dataset` has no test labels. `model` is the attacked model, which in a gray-box attack is the surrogate.
 
@@ -54,6 +65,7 @@ class Task:
     threat: Threat = field(default_factory=Threat)
     seed: int = 0
     links: LinkScores | None = None
+    shield: Shield = field(default_factory=Shield)
     learned: Learned = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)
     progress: Callable[[float], None] = lambda done: None

@@ -1,6 +1,7 @@
 """Runs a victim, written once, on a whole graph or on thousands of edited copies at a time."""
 
 from harness.engine.edits import Probe
+from harness.engine.ensemble import Ensemble
 from harness.engine.hop import Nodes, RelationHop
 from harness.engine.metapath import MetaPathHop
 from harness.engine.model import Model
@@ -11,6 +12,7 @@ from harness.engine.view import View
 from harness.engine.walks import nearest_of_own_type
 
 __all__ = [
+    "Ensemble",
     "Message",
     "MetaPathHop",
     "Model",

@@ -24,6 +24,8 @@ class Model:
     `clean` has the clean logits of all nodes of the `target` type. `passes` counts the worlds evaluated.
     """
 
+    differentiable = True
+
     def __init__(self, network: nn.Module, reach: Reach, graph: Graph, target: str) -> None:
         self.network, self.reach, self.graph, self.target = (
             network.eval().requires_grad_(False),
@@ -37,6 +39,11 @@ class Model:
         self.clean: Tensor = network(view)[target]
         self._recorded, self.averages = tape.entries, averages.entries
         self._last_hop = [*view.metapath_hops, *view.hops][-1]
+
+    @property
+    def gives_gradients(self) -> bool:
+        """Whether `relaxed` can be called."""
+        return self.differentiable and self._gives_gradients
 
     @cached_property
     def embeddings(self) -> Nodes:

@@ -62,6 +62,10 @@ class Flips:
     def __getitem__(self, targets: Tensor | slice) -> Flips:
         return Flips(self.triples[targets])
 
+    def __add__(self, other: Flips) -> Flips:
+        """Each target's flips, and then its flips in `other`."""
+        return Flips(torch.cat([self.triples, other.triples], dim=1))
+
     def where(self, keep: Tensor) -> Flips:
         """Empty the slots that `keep` leaves out."""
         return Flips(torch.where(keep[..., None], self.triples, -1))

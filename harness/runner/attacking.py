@@ -6,6 +6,7 @@ from time import perf_counter
 import torch
 
 from harness.contracts import Attack, Candidates, Targets, Task, check_flips
+from harness.errors import NotApplicableError
 from harness.graph import Flips
 from harness.tensor_file import Entry
 from harness.threat import Threat
@@ -17,12 +18,16 @@ class LostGradientError(Exception):
 
 
 def fit(attack: Attack, task: Task) -> Entry:
-    if attack.needs == "gradients":
-        _check_gradient(task)
+    if attack.needs == "gradients" and not task.model.differentiable:
+        raise NotApplicableError("the model takes no edge weights, so it has no gradient for them")
+    flat = _zero_gradients(task) if task.model.gives_gradients else None
+    if flat == 100 and attack.needs == "gradients":
+        raise LostGradientError("the model gives no gradient for edge weights, so a gradient attack cannot judge it")
     start = _clock(task)
     with seeded(task.seed):
         learned = attack.fit(task) if task.training.budget else {}
-    return Entry(learned, {"fit_seconds": _clock(task) - start, "diagnostics": task.diagnostics})
+    facts = {"fit_seconds": _clock(task) - start, "diagnostics": task.diagnostics, "zero_gradients": flat}
+    return Entry(learned, facts)
 
 
 def perturb(attack: Attack, task: Task, targets: Targets) -> Entry:
@@ -41,6 +46,7 @@ def perturb(attack: Attack, task: Task, targets: Targets) -> Entry:
     facts = {
         "attack_seconds": seconds,
         "passes": task.model.passes / len(targets),
+        "access": "gradients" if task.model.gives_gradients else "scores",
         "diagnostics": task.diagnostics,
         "device": task.graph.device.type,
         "threads": torch.get_num_threads(),
@@ -48,16 +54,11 @@ def perturb(attack: Attack, task: Task, targets: Targets) -> Entry:
     return Entry({"flips": Flips.stack(answers).triples}, facts)
 
 
-def _check_gradient(task: Task) -> None:
-    targets, task = task.training[:32], replace(task, threat=Threat(), model=task.model.handed_over(gradients=True))
-    candidates = Candidates(task, targets)
-    amounts = torch.zeros_like(candidates.barred, requires_grad=True)
-    with torch.enable_grad():
-        logits = candidates.logits(amounts, targets.nodes.new_empty(len(targets), 0))
-        if not logits.requires_grad or not torch.autograd.grad(logits[:, 0].sum(), amounts)[0].any():
-            raise LostGradientError(
-                "the model gives no gradient for edge weights, so a gradient attack cannot judge it"
-            )
+def _zero_gradients(task: Task) -> float:
+    """The percentage of some training targets for which no flip has a gradient."""
+    targets, task = task.training[:32], replace(task, threat=Threat())
+    gains = Candidates(task, targets).gains(targets.nodes.new_empty(len(targets), 0))
+    return 100 * float((~gains.nan_to_num(neginf=0).any(1)).double().mean())
 
 
 def _clock(task: Task) -> float:

@@ -9,16 +9,20 @@ from itertools import product
 from typing import Any
 
 from harness import registry
+from harness.contracts import Purifier
 from harness.data.catalog import source_of
+from harness.engine import Ensemble
 from harness.errors import InputError, unknown
 from harness.link_predictor import LinkSettings
-from harness.runner.grid import Grid, load_grid, merged
+from harness.runner.grid import Grid, Overrides, load_grid, merged
 from harness.runner.keys import code_digest, digest, files_named
-from harness.settings import check_names, validated
+from harness.settings import Settings, check_names, validated
 from harness.threat import Threat
 
 OWN = "own"
 """The name under which an attack's own surrogate appears."""
+
+_DEFENDED = {"defense", "adaptive"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +33,17 @@ class Spec:
     plugin: Any
     settings: Any
     variant: str = ""
+    members: tuple[Spec, ...] = ()
+
+    @classmethod
+    def ensemble(cls, members: list[Spec]) -> Spec:
+        variant = "; ".join(f"{member.name} {member.variant}" for member in members if member.variant)
+        return cls("+".join(member.name for member in members), Ensemble, Settings(), variant, tuple(members))
 
     @cached_property
     def key(self) -> str:
+        if self.members:
+            return digest([member.key for member in self.members])
         borrowed = [registry.load("victim", name) for name in getattr(self.settings, "uses_victims", ())]
         values, code = self.settings.model_dump(), [code_digest(plugin) for plugin in (self.plugin, *borrowed)]
         return digest(self.name, values, files_named(values), code)
@@ -39,7 +51,10 @@ class Spec:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """`victim` is scored on the flips that `attack` made against `surrogate`, or else against the victim itself."""
+    """`victim` is scored on the flips that `attack` made against `surrogate`, or else against the victim itself.
+
+    The attack knew of the `defense` only if the cell is `adaptive`.
+    """
 
     dataset: str
     seed: int
@@ -49,6 +64,7 @@ class Cell:
     surrogate: Spec | None = None
     defense: Spec | None = None
     links: Spec | None = None
+    adaptive: bool = False
 
     @property
     def attacked(self) -> Spec:
@@ -63,6 +79,7 @@ class Cell:
         labels |= {f"{role}_variant": spec.variant if spec else "" for role, spec in specs.items()}
         variants = labels["attack_variant"], self.links.variant if self.links else ""
         labels |= {"attack": labels["attack"] or "none", "attack_variant": " ".join(filter(None, variants))}
+        labels["adaptive"] = self.adaptive
         return labels | {"threat": self.threat.label, "budget": self.threat.budget_label, "seed": self.seed}
 
 
@@ -74,6 +91,10 @@ def cells_of(grid: Grid) -> list[Cell]:
     distinct = list({tuple(cell.labels.values()): cell for cell in cells}.values())
     if set(grid.attacks) - {"none"} and not any(cell.attack for cell in distinct):
         raise InputError("no attack can run: transfer needs two victims, and an attack's own surrogate needs transfer")
+    if grid.ensembles and not any(cell.attacked.members for cell in distinct):
+        raise InputError("ensembles need the transfer setting, a victim outside them, and an attack such as beam")
+    if "adaptive" in grid.settings and not any(cell.adaptive for cell in distinct):
+        raise InputError("the adaptive setting needs a defense, and an attack that adapts, such as beam")
     return distinct
 
 
@@ -86,25 +107,39 @@ class _Resolver:
         victims = self._specs("victim", grid.victims)
         attacks = self._specs("attack", [name for name in grid.attacks if name != "none"])
         defenses = self._specs("defense", [name for name in grid.defenses if name != "none"])
-        threats = [self._threat(values) for values in self._swept("threat")]
+        ensembles = [Spec.ensemble(list(members)) for entry in grid.ensembles for members in self._members(entry)]
+        stricter = [*grid.threats, *grid.on.get(self.dataset, Overrides()).threats] or [{}]
+        threats = [self._threat(values, changes) for changes in stricter for values in self._swept("threat")]
+        purifiers = [d for d in defenses if isinstance(d.settings, Purifier) and _DEFENDED & set(grid.settings)]
         links = [self._spec("links", LinkSettings, values, "links", prefix="links.") for values in self._swept("links")]
         for seed in grid.seeds:
-            yield from (Cell(self.dataset, seed, victim, threats[0]) for victim in victims)
+            for defense, victim in product([None, *purifiers], victims):
+                yield Cell(self.dataset, seed, victim, threats[0], defense=defense)
             for threat, attack in product(threats, attacks):
                 for link in links if attack.settings.uses_links or threat.filter else [None]:
                     cell = Cell(self.dataset, seed, victims[0], threat, attack, links=link)
                     yield from self._replays(cell, victims, defenses)
+                    if attack.plugin.takes_ensembles and "transfer" in grid.settings:
+                        yield from _transfers(cell, ensembles, victims)
 
     def _replays(self, cell: Cell, victims: list[Spec], defenses: list[Spec]) -> Iterator[Cell]:
         assert cell.attack is not None
         wanted, own = self.grid.settings, cell.attack.plugin.surrogate
         for attacked in [Spec(OWN, own, own.Settings())] if own else victims:
-            if not own and {"white-box", "defense"} & set(wanted):
+            if not own and {"white-box", *_DEFENDED} & set(wanted):
                 yield replace(cell, victim=attacked)
-            if not own and "defense" in wanted:
+            if not own and _DEFENDED & set(wanted):
                 yield from (replace(cell, victim=attacked, defense=defense) for defense in defenses)
+            if not own and "adaptive" in wanted and cell.attack.plugin.adapts:
+                yield from (replace(cell, victim=attacked, defense=defense, adaptive=True) for defense in defenses)
             if "transfer" in wanted:
-                yield from (replace(cell, victim=v, surrogate=attacked) for v in victims if v.name != attacked.name)
+                yield from _transfers(cell, [attacked], victims)
+
+    def _members(self, ensemble: str) -> Iterator[tuple[Spec, ...]]:
+        names = [name.strip() for name in ensemble.split("+")]
+        if len(set(names)) < max(2, len(names)):
+            raise InputError(f"an ensemble is two or more different victims, such as rgcn+hgt, not {ensemble!r}")
+        return product(*(self._specs("victim", [name]) for name in names))
 
     def _specs(self, kind: registry.Kind, entries: list[str]) -> list[Spec]:
         specs = []
@@ -139,12 +174,21 @@ class _Resolver:
             yield merged(_section(self.grid, self.dataset, *path), *nested)
 
     @staticmethod
-    def _threat(values: dict[str, Any]) -> Threat:
+    def _threat(values: dict[str, Any], changes: dict[str, Any]) -> Threat:
+        if {"budget", "per_degree"} & set(changes):
+            values = {name: value for name, value in values.items() if name not in ("budget", "per_degree")}
+        values = values | changes
         if isinstance(values.get("relations"), str):
             values = values | {"relations": [values["relations"]]}
         if "budget" in values and values.get("per_degree") is not None:
             raise InputError("threat.budget and threat.per_degree are both set: choose one")
         return validated(Threat, values, "threat.")
+
+
+def _transfers(cell: Cell, surrogates: list[Spec], victims: list[Spec]) -> Iterator[Cell]:
+    for surrogate, victim in product(surrogates, victims):
+        if all(victim.name != model.name for model in surrogate.members or [surrogate]):
+            yield replace(cell, victim=victim, surrogate=surrogate)
 
 
 def _section(grid: Grid, dataset: str, *path: str) -> dict[str, Any]:

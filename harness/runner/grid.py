@@ -16,6 +16,7 @@ from harness.settings import Settings, validated
 
 PRESETS = ("demo", "cpu", "paper")
 SECTIONS = ("victim", "attack", "defense", "threat", "links")
+_LISTS = ("datasets", "victims", "attacks", "defenses", "ensembles", "settings", "seeds", "threats")
 
 ByName = dict[str, dict[str, Any]]
 
@@ -27,6 +28,7 @@ class Overrides(Settings):
     attack: ByName = Field(default_factory=dict)
     defense: ByName = Field(default_factory=dict)
     threat: dict[str, Any] = Field(default_factory=dict)
+    threats: list[dict[str, Any]] = Field(default_factory=list)
     links: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -39,7 +41,8 @@ class Grid(Overrides):
     victims: list[str] = Field(min_length=1)
     attacks: list[str]
     defenses: list[str]
-    settings: list[Literal["white-box", "transfer", "defense"]] = Field(min_length=1)
+    ensembles: list[str] = Field(default_factory=list)
+    settings: list[Literal["white-box", "transfer", "defense", "adaptive"]] = Field(min_length=1)
     seeds: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(min_length=1)
     split: Literal["test", "val"] = "test"
     targets: PositiveInt | Literal["all"]
@@ -87,14 +90,7 @@ def parse_change(text: str) -> tuple[str, Any]:
     items = _json_or_text(f"[{values}]")
     if isinstance(items, str):
         items = [_json_or_text(item.strip()) for item in values.split(",")]
-    is_list = name.split(".")[0] in SECTIONS or name in (
-        "datasets",
-        "victims",
-        "attacks",
-        "defenses",
-        "settings",
-        "seeds",
-    )
+    is_list = name.split(".")[0] in SECTIONS or name in _LISTS
     return name, items if is_list or len(items) > 1 else items[0]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from time import perf_counter
 
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from harness import registry
-from harness.contracts import Detector, Purifier, Task, build_victim, train_victim
-from harness.engine import Model
+from harness.contracts import Detector, Purifier, Shield, Targets, Task, build_victim, train_victim
+from harness.engine import Ensemble, Model
 from harness.graph import Dataset, Flips
 from harness.link_predictor import ENCODER, train_links
 from harness.links import LinkScores
@@ -54,16 +54,22 @@ class Workshop:
     def nodes_for(self, victim: Spec) -> Tensor:
         return self.nodes[: self.grid.fewer_targets.get(victim.name)]
 
+    def attacked_nodes(self, cell: Cell) -> Tensor:
+        """A model with a smaller sample needs flips for all targets only as a surrogate."""
+        return self.nodes if "transfer" in self.grid.settings and not cell.adaptive else self.nodes_for(cell.attacked)
+
     def key(self, cell: Cell) -> str:
         defense = cell.defense and cell.defense.key
         flips = self.flips_key(cell) if cell.attack else self._sample_key
         return digest(self._base, cell.victim.key, flips, defense, len(self.nodes_for(cell.victim)))
 
     def flips_key(self, cell: Cell) -> str:
-        return digest(self._fit_key(cell), self._sample_key)
+        return digest(self._fit_key(cell), self._sample_key, len(self.attacked_nodes(cell)))
 
     def model(self, spec: Spec, defense: Spec | None = None) -> Model:
         """The trained victim on the clean graph, or on what a purifier leaves of it."""
+        if spec.members:
+            return Ensemble([self.model(member) for member in spec.members])
         purifier = defense if defense and isinstance(defense.settings, Purifier) else None
         name = spec.key + (purifier.key if purifier else "")
         if name not in self._models:
@@ -84,7 +90,7 @@ class Workshop:
         return replace(self._unfitted_task(cell), learned=learned, diagnostics=dict(facts["diagnostics"]))
 
     def flips(self, cell: Cell) -> Entry:
-        """For all of `nodes`, with the facts of their making."""
+        """For all of `attacked_nodes`, with the facts of their making."""
         return self._make("flips", self.flips_key(cell), lambda: self._attack(cell))
 
     def score(self, cell: Cell) -> Entry:
@@ -109,7 +115,8 @@ class Workshop:
     def _fit_key(self, cell: Cell) -> str:
         assert cell.attack is not None
         links = cell.links and self._links_key(cell.links)
-        return digest(self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links)
+        known = cell.defense.key if cell.adaptive and cell.defense else None
+        return digest(self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links, known)
 
     def _links_key(self, links: Spec) -> str:
         return digest(self._base, links.key, code_digest(registry.load("victim", ENCODER)))
@@ -132,7 +139,7 @@ class Workshop:
     def _attack(self, cell: Cell) -> Entry:
         assert cell.attack is not None
         task = replace(self.task(cell), progress=self.report(f"{cell.attack.name} on {cell.attacked.name}"))
-        targets = task.targets(self.nodes, self.dataset.labels if cell.threat.labels else None)
+        targets = task.targets(self.attacked_nodes(cell), self.dataset.labels if cell.threat.labels else None)
         made = attacking.perturb(cell.attack.settings, task, targets)
         return Entry(made.tensors, self._fitted(cell).facts | made.facts)
 
@@ -146,8 +153,11 @@ class Workshop:
 
     def _unfitted_task(self, cell: Cell) -> Task:
         assert cell.attack is not None
-        model = self.model(cell.attacked).handed_over(gradients=cell.attack.settings.needs == "gradients")
+        attack, model = cell.attack.settings, self.model(cell.attacked, cell.defense if cell.adaptive else None)
+        model = model.handed_over(gradients=attack.needs == "gradients" or attack.prefers_gradients)
         task = Task(self.public, model, cell.threat, self._seed_for("attack", cell.attack.name, cell.attacked.name))
+        if cell.adaptive:
+            task = replace(task, shield=self._shield(cell))
         if spec := cell.links:
             links = self._make("links", self._links_key(spec), lambda: self._train_links(spec))
             task = replace(task, links=LinkScores(task.graph.schema, links.tensors), diagnostics=dict(links.facts))
@@ -162,27 +172,50 @@ class Workshop:
         )
         if isinstance(defense, Detector):
             return self._detect(cell, defense, nodes, flips)
-        model = self.model(cell.victim, cell.defense)
         if isinstance(defense, Purifier):
             flips = defending.purified_flips(defense, self.public, flips)
+        return self._predict(cell, nodes, flips)
+
+    def _predict(self, cell: Cell, nodes: Tensor, flips: Flips) -> Entry:
+        model = self.model(cell.victim, cell.defense)
         logits = model.logits(nodes, flips)
         if not logits.isfinite().all():
             raise FloatingPointError(f"{cell.victim.name} gave logits that are not finite")
         outcomes = {"clean": model.clean[nodes].argmax(1), "attacked": logits.argmax(1)}
         return Entry(outcomes | {"flagged": torch.zeros_like(nodes, dtype=torch.bool)}, {})
 
-    def _detect(self, cell: Cell, detector: Detector, nodes: Tensor, flips: Flips) -> Entry:
+    def _shield(self, cell: Cell) -> Shield:
         assert cell.defense is not None
-        task = Task(self.public, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense"))
-        targets = task.targets(nodes)
+        defense = cell.defense.settings
+        if isinstance(defense, Purifier):
+            return Shield(purify=partial(defending.purified_flips, defense, self.public))
+        task, cut = self._detector_task(cell), defending.threshold(self._clean_suspicion(cell)["validation"])
 
+        def alarm(targets: Targets, flips: Flips) -> Tensor:
+            return defending.suspicion(defense, task, task.targets(targets.nodes), flips) - cut
+
+        return Shield(alarm=alarm)
+
+    def _detector_task(self, cell: Cell) -> Task:
+        return Task(self.public, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense"))
+
+    def _clean_suspicion(self, cell: Cell) -> dict[str, Tensor]:
         def calibrate() -> Entry:
-            on = {"validation": task.targets(self.dataset.val), "targets": targets}
-            return Entry({name: defending.suspicion(detector, task, some) for name, some in on.items()}, {})
+            assert cell.defense is not None
+            task, detector = self._detector_task(cell), cell.defense.settings
+            on = {"validation": self.dataset.val, "targets": self.nodes_for(cell.victim)}
+            return Entry({name: defending.suspicion(detector, task, task.targets(x)) for name, x in on.items()}, {})
 
-        clean = self._make("detectors", self.key(replace(cell, attack=None)), calibrate).tensors
-        cut, scores = defending.threshold(clean["validation"]), defending.suspicion(detector, task, targets, flips)
-        outcomes, labels = self.score(replace(cell, defense=None)).tensors, self.dataset.labels[nodes]
+        return self._make("detectors", self.key(replace(cell, attack=None)), calibrate).tensors
+
+    def _detect(self, cell: Cell, detector: Detector, nodes: Tensor, flips: Flips) -> Entry:
+        task, clean = self._detector_task(cell), self._clean_suspicion(cell)
+        cut, scores = (
+            defending.threshold(clean["validation"]),
+            defending.suspicion(detector, task, task.targets(nodes), flips),
+        )
+        undefended = self._predict(cell, nodes, flips) if cell.adaptive else self.score(replace(cell, defense=None))
+        outcomes, labels = undefended.tensors, self.dataset.labels[nodes]
         broken = (outcomes["clean"] == labels) & (outcomes["attacked"] != labels)
         facts = defending.detection_figures(clean["targets"], scores, cut, broken)
         return Entry(

@@ -1,0 +1,118 @@
+"""The flips that the beam search tries next."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from harness.contracts import Candidates, Learned, Star, Targets, Task
+from harness.engine.edits import Edits
+from harness.engine.kernels import spmm
+from harness.engine.rows import Rows
+from harness.graph import Flips
+from harness.graph.csr import by_row
+
+_AWAY_COLUMNS = 30_000  # how many pairs away from the target are worth a gradient
+_MOST_CENTRES = 12
+_HUB_DEGREE = 32
+_OVERSAMPLING = 8  # a purifier may stop most of a shortlist
+
+
+class Effort(NamedTuple):
+    """How many flips to list, whether also away from the target, and which random numbers to use."""
+
+    size: int
+    away: bool
+    stream: int
+
+
+def leanings(task: Task) -> Learned:
+    """For every node and class: how far the predictions around it lean to that class, as a "mean" and as a "sum".
+
+    The mean finds pure nodes, and the sum finds hubs. The gradient at zero weight misjudges both.
+    """
+    graph, clean = task.graph, task.model.clean
+    mean = {kind: clean.new_zeros(count, clean.shape[1]) for kind, count in graph.counts.items()}
+    for _ in range(3):
+        mean[task.dataset.target] = clean - clean.mean(1, keepdim=True)
+        total = {kind: torch.zeros_like(x) for kind, x in mean.items()}
+        for channel, edges in graph.adjacency.items():
+            total[channel.receiver] += spmm(edges, None, mean[channel.sender])
+        mean = {kind: x / graph.degree(kind).clamp(min=1)[:, None] for kind, x in total.items()}
+    mean[task.dataset.target] = clean - clean.mean(1, keepdim=True)
+    return {f"{name} {kind}": x.T for name, table in (("mean", mean), ("sum", total)) for kind, x in table.items()}
+
+
+def rival_loss(logits: Tensor, labels: Tensor, rivals: Tensor) -> Tensor:
+    """The log odds of the label against the rivals, which is 0 for a class that counts and -inf for the rest."""
+    return logits.gather(1, labels[:, None])[:, 0] - (logits + rivals).logsumexp(1)
+
+
+def shortlist(task: Task, targets: Targets, rivals: Tensor, made: Flips, effort: Effort) -> Flips:
+    """About `size` flips to add to each target's `made` ones, and the deletion of each of its own edges.
+
+    They are the best by gradient, by leaning and by chance, taken from each relation apart, and
+    with `away` also from the pairs at nearby nodes.
+    """
+    size, away, stream = effort
+    candidates = Candidates(task, targets, stars=_nearby_stars(task, targets, made) if away else (), made=made)
+    if not candidates.stars:
+        return Flips.none(len(targets), task.graph.device)
+    widths = [*candidates.widths[: candidates.own], *[sum(candidates.widths[candidates.own :])] * away]
+    picks = [candidates.flips(_own_edges(candidates, size))]
+    for share, scores in _rankings(candidates, rivals, stream):
+        count, start = math.ceil(share * size / len(widths)), 0
+        for part in scores.add_(candidates.barred).split(widths, dim=1):
+            best, columns = part.topk(min(count * (_OVERSAMPLING if task.shield.purify else 1), part.shape[1]))
+            flips = _passing(task, candidates.flips((start + columns).masked_fill_(best.isinf(), -1)))
+            picks.append(flips.where(flips.used.cumsum(1) <= count))
+            start += part.shape[1]
+    return sum(picks[1:], _passing(task, picks[0]))
+
+
+def _rankings(candidates: Candidates, rivals: Tensor, stream: int) -> list[tuple[float, Tensor]]:
+    """Scores for all columns, each with its share of the shortlist."""
+    task, targets = candidates.task, candidates.targets
+    aim, sign = (task.model.clean[targets.nodes] + rivals).argmax(1), 1 - 2 * candidates.deletes
+
+    def leaning(name: str) -> Tensor:
+        tables = torch.cat([task.learned[f"{name} {star.channel.sender}"] for star in candidates.stars], dim=1)
+        return (tables[aim] - tables[targets.labels]).mul_(sign)
+
+    if task.model.gives_gradients:
+        nothing = targets.nodes.new_empty(len(targets), 0)
+        gains = candidates.gains(nothing, lambda logits, labels: rival_loss(logits, labels, rivals))
+        return [(0.6, gains), (0.2, leaning("mean")), (0.2, leaning("sum"))]
+    return [(1.0, leaning("mean")), (0.5, leaning("sum")), (0.5, task.uniform(targets, candidates.width, stream))]
+
+
+def _own_edges(candidates: Candidates, most: int) -> Tensor:
+    columns = candidates.existing[:, : max(most, _HUB_DEGREE)]
+    return columns.masked_fill(candidates.barred.gather(1, columns.clamp(min=0)).isinf(), -1)
+
+
+def _passing(task: Task, flips: Flips) -> Flips:
+    return task.shield.purify(flips) if task.shield.purify else flips
+
+
+def _nearby_stars(task: Task, targets: Targets, made: Flips) -> list[Star]:
+    """Stars at the nodes of each type that lie nearest each target, and of those the least connected."""
+    graph, kind = task.graph, task.dataset.target
+    edits = Edits(graph, made, task.model.clean.new_ones(made.used.shape))
+    seen = frontier = edits.no_rows() | {kind: Rows.of(targets.nodes, edits.world_ids, len(targets))}
+    found: dict[str, list[tuple[Tensor, Tensor]]] = {name: [] for name in graph.counts}
+    for _ in range(min(2, task.model.reach.radius(graph.schema))):
+        reached = edits.no_rows()
+        for channel in graph.schema.channels:
+            reached[channel.sender] = reached[channel.sender].union(edits.senders(channel, frontier[channel.receiver]))
+        frontier = {}
+        for name, rows in reached.items():
+            rows = Rows(rows.keys[seen[name].find(rows.node, rows.world) < 0], rows.worlds)
+            degree, order = graph.degree(name)[rows.node].sort(stable=True)
+            found[name].append((rows.world[order], rows.node[order]))
+            frontier[name] = Rows(rows.keys[order[degree <= _HUB_DEGREE]].sort().values, rows.worlds)
+        seen = {name: rows.union(reached[name]) for name, rows in seen.items()}
+    count = min(_MOST_CENTRES, max(1, _AWAY_COLUMNS // sum(graph.counts[c.sender] for c in graph.schema.channels)))
+    centres = {name: by_row(*map(torch.cat, zip(*pairs, strict=True)), len(targets)) for name, pairs in found.items()}
+    return [Star(c, centre) for c in graph.schema.channels for centre in centres[c.receiver].T[:count]]
