@@ -22,7 +22,9 @@ def result(cell="a", **changes):
 
 def run(*rows):
     outcome = {"cell": "a", "node": 7, "label": 1, "clean": 1, "attacked": 0, "flagged": False}
+    outcome |= {"node_id": "007", "degree": 2}
     flip = {"flips": "007", "node": 7, "relation": "NA", "head": 7, "tail": 2, "kind": "add"}
+    flip |= {"node_id": "007", "head_id": "007", "tail_id": "NA"}
     frames = map(pd.DataFrame, [list(rows or [result()]), [outcome], [flip]])
     return Records(*frames, {"preset": "cpu"})
 
@@ -40,6 +42,7 @@ def edit(path, old, new):
 def test_round_trip(tmp_path):
     records = run(
         result(threshold=-math.inf, can_fire=False, seed=2**60 + 1, diagnostics='{"loss": [1, 2]}'),
+        result("c", defense="jaccard", adaptive=True, access="scores", zero_gradients=12.5),
         result("b", status="failed: out of memory", micro_f1=None, targets=None),
     )
     assert records.write(tmp_path / "new") is None
@@ -56,6 +59,7 @@ def test_an_empty_run_round_trips(tmp_path):
 def test_absent_columns_are_filled():
     results = run(result(attack_variant="delta=0", victim_variant="layers=3"), result("b", budget=1)).results
     assert list(results) == list(COLUMNS)
+    assert results.adaptive.tolist() == [False, False]
     assert results[["threat", "variant", "surrogate", "budget"]].to_numpy().tolist() == [
         ["paper", "delta=0; layers=3", "", "5"],
         ["paper", "", "", "1"],

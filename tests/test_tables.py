@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from made_records import bold, cell, first, named, notes, records
 from pytest import approx
 from scipy import stats
-from sklearn.metrics import f1_score
 
 from harness.errors import InputError
 from harness.records import Records
@@ -17,42 +17,6 @@ from harness.tables import render, tables
 from harness.tables.markup import latex, markdown
 from harness.tables.published import VICTIMS
 from harness.tables.statistics import Sample, p_value
-
-
-def first(right, of=10):
-    return np.arange(of) < right
-
-
-def cell(attack, victim, right=None, clean=True, flagged=False, **columns):
-    """A result in which the attacked victim gets the targets in `right` right, and its outcomes."""
-    row = {"dataset": "acm", "attack": attack, "victim": victim, "budget": "5", "seed": 0, "split": "test"}
-    row |= {"status": "ok", **columns}
-    row["cell"] = repr(row)
-    if right is None:
-        return row, None
-    outcomes = pd.DataFrame({"node": np.arange(len(right)) * 3, "cell": row["cell"], "label": 1})
-    outcomes = outcomes.assign(clean=clean * 1, attacked=np.asarray(right) * 1, flagged=flagged)
-    final = np.where(outcomes.flagged, outcomes.clean, outcomes.attacked)
-    row["micro_f1"] = 100 * f1_score(outcomes.label, final, average="micro")
-    row["robust_accuracy"] = 100 * (final & outcomes.clean).mean()
-    return {**row, "targets": len(right)}, outcomes
-
-
-def records(*cells, **manifest):
-    rows, outcomes = zip(*cells, strict=True)
-    return Records(pd.DataFrame(rows), pd.concat([*outcomes, pd.DataFrame()]), pd.DataFrame(), manifest)
-
-
-def named(source, **options):
-    return {table.name: table for table in tables(source, **options)}
-
-
-def notes(table):
-    return "\n".join(table.notes)
-
-
-def bold(table, column):
-    return [row for row, cells in table.cells.items() if cells[column].best]
 
 
 def sample(right):
@@ -73,12 +37,12 @@ def test_white_box_table_and_its_twin():
             notes={"hsa": "modified: sparse"},
         )
     )
-    assert list(found) == ["iii-acm", "iii-robust-acm"]
+    assert list(found) == ["iii-acm", "iii-robust-acm", "sweep-hsa-acm"]
     frame = found["iii-acm"].frame
-    assert (list(frame.index), list(frame)) == (["none", "hsa", "hsa (steps=1)"], ["hgt", "rgcn", "mean"])
-    np.testing.assert_allclose(frame, [[80, 100, 90], [40, 20, 30], [np.nan, 10, 10]])
+    assert (list(frame.index), list(frame)) == (["none", "hsa", "hsa (steps=1)", "worst-case"], ["hgt", "rgcn", "mean"])
+    np.testing.assert_allclose(frame, [[80, 100, 90], [40, 20, 30], [np.nan, 10, 10], [20, 10, 15]])
     assert found["iii-robust-acm"].frame.loc["hsa"].tolist() == approx([20, 20, 20])
-    for table in found.values():
+    for table in list(found.values())[:2]:
         for fact in ("Preset cpu; 10 test targets; seed 0", "synthetic", "[1] hsa: modified: sparse"):
             assert fact in notes(table)
         assert table.footnotes == {"hsa": 1}
@@ -93,9 +57,10 @@ def test_threat_models_never_share_a_table_but_share_clean_scores():
             cell("hsa", "rgcn", first(3), threat="add only"),
             cell("hsa", "rgcn", first(4), threat="add/only"),
             cell("hsa", "rgcn", first(5), split="val"),
-        )
+        ),
+        everything=True,
     )
-    assert {name: t.frame.rgcn.round().tolist() for name, t in found.items() if "robust" not in name} == {
+    assert {name: t.frame.rgcn.round().tolist() for name, t in found.items() if "Micro-F1" in t.title} == {
         "iii-acm": [90, 10],
         "iii-acm-budget-0-5-degree": [90, 20],
         "iii-acm-add-only": [90, 30],
@@ -113,10 +78,10 @@ def test_gaps_and_smaller_samples_are_marked_and_explained():
             cell("hsa", "han", first(4, of=5)),
         )
     )[0]
-    assert table.frame_of("marks").to_numpy().tolist() == [["", "", "‡"], ["", "†", "†"]]
-    assert table.frame["mean"].tolist() == approx([0, 85])
+    assert table.frame_of("marks").to_numpy().tolist() == [["", "", "‡"], ["", "†", "†"], ["", "†‡", "†‡"]]
+    assert table.frame["mean"].tolist() == approx([0, 85, 40])
     assert "n/a for fgsm on han: failed: out of memory." in table.notes
-    assert "† Smaller sample for hsa on han: 5 targets." in table.notes
+    assert "† Smaller sample for hsa, worst-case on han: 5 targets." in table.notes
     assert (bold(table, "rgcn"), bold(table, "mean")) == (["fgsm"], ["hsa"])
 
 
@@ -190,7 +155,7 @@ def test_transfer_follows_equation_13():
     assert found["iv-acm"].frame_of("best").loc["hsa-s"].tolist() == [False, False, False, True]
     assert "Own surrogate (hsa-s)" in notes(found["iv-acm"])
     np.testing.assert_allclose(found["matrix-hsa-acm"].frame, [[0, 20, 40], [50, 10, 70], [80, 90, 30]])
-    assert list(found["iii-acm"].frame.index) == ["hsa"]
+    assert list(found["iii-acm"].frame.index) == ["hsa", "worst-case"]
     assert "matrix-hsa-acm" not in named(records(*transfers()))
 
 

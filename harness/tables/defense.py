@@ -1,14 +1,16 @@
-"""Table V: white-box attacks against defended victims, and how well each detector detects."""
+"""Table V: white-box attacks against defended victims, unaware and adaptive, and how well each detector detects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from operator import attrgetter
 
 import pandas as pd
 
-from harness.tables.layout import Draft, Entry, grouped, mean_column, score_title
+from harness.tables.layout import Draft, Entry, grouped, mean_column, means_over, score_title
 from harness.tables.published import figure
 from harness.tables.statistics import Remark, mean
-from harness.tables.study import ABSENT, METRICS, Key, Plugin, Study, attacks_of, distinct
+from harness.tables.study import ABSENT, CLEAN, METRICS, Key, Plugin, Study, attacks_of, distinct
 from harness.tables.table import SILENT
 from harness.tables.white_box import white_box_row
 
@@ -17,40 +19,84 @@ DETECTION = ("false_alarms", "detections", "undetected_errors", "auc")
 
 def defense_tables(study: Study) -> Iterator[Draft]:
     keys = [key for key in study.rows if key.defense != ABSENT and key.surrogate == ABSENT]
-    victims, defenses = distinct(key.victim for key in keys), distinct(key.defense for key in keys)
     detectors = distinct(key.defense for key in keys if _detects(study, key))
-    over = f"Means over {', '.join(map(str, victims))}, attacked white-box."
-    silent = grouped(f"{SILENT} Under the false-alarm rule a detector can never fire", _silences(study, keys))
-
     for metric in METRICS:
-        draft = Draft(study, "v", score_title("V", "defended", metric), metric, notes=[over])
-        if detectors:
-            draft.notes += ["A target that a detector flags counts with its clean prediction.", *silent]
-        for attack in attacks_of(keys):
-            row = {"none": white_box_row(study, attack, victims, metric)[mean_column(victims)]}
-            row |= {str(defense): _defended(study, attack, defense, victims, metric) for defense in defenses}
-            draft.add(attack, row)
-        yield draft
+        yield _unaware_table(study, [key for key in keys if not key.adaptive], detectors, metric)
+    for metric in METRICS:
+        yield _adaptive_table(study, [key for key in keys if key.adaptive], detectors, metric)
+    yield _detection_table(study, [key for key in keys if key.defense in detectors])
 
+
+def _unaware_table(study: Study, keys: list[Key], detectors: list[Plugin], metric: str) -> Draft:
+    victims, defenses = distinct(key.victim for key in keys), distinct(key.defense for key in keys)
+    draft = Draft(study, "v", score_title("V", "defended", metric), metric, notes=_notes(study, keys, detectors))
+    for attack in attacks_of(keys):
+        row = {"none": white_box_row(study, attack, victims, metric)[mean_column(victims)]}
+        for defense in defenses:
+            shield = _clean_under(defense, detectors) if attack == CLEAN else defense
+            row[str(defense)] = _defended(study, [Key(attack, v, defense=shield) for v in victims], metric)
+        draft.add(attack, row)
+    return draft
+
+
+def _adaptive_table(study: Study, keys: list[Key], detectors: list[Plugin], metric: str) -> Draft:
+    title = score_title("V, continued", "adaptive attacks,", metric)
+    draft = Draft(study, "v-adaptive", title, metric, corner="attack, defense", comparable=False)
+    draft.notes += _notes(study, keys, detectors)
+    draft.notes.append(
+        "Clean is the defended victim with no attack. Unaware flips were made against the undefended victim, "
+        "and adaptive ones knowing the defense: judge a defense by the lower of the two."
+    )
+    victims = distinct(key.victim for key in keys)
+    for attack, defense in distinct((key.attack, key.defense) for key in keys):
+        columns = {
+            "clean": (CLEAN, _clean_under(defense, detectors), False),
+            "undefended": (attack, ABSENT, False),
+            "unaware": (attack, defense, False),
+            "adaptive": (attack, defense, True),
+        }
+        row = {
+            column: _defended(study, [Key(source, victim, ABSENT, shield, aware) for victim in victims], metric)
+            for column, (source, shield, aware) in columns.items()
+        }
+        draft.add(attack, {name: replace(entry, competes=False) for name, entry in row.items()}, f"{attack}, {defense}")
+    return draft
+
+
+def _detection_table(study: Study, keys: list[Key]) -> Draft:
     title = "Table V, continued: detection (%)"
     draft = Draft(study, "v-detection", title, corner="attack, detector", comparable=False)
-    draft.notes += [over, *silent]
-    for attack in attacks_of(keys):
-        for detector in detectors:
-            draft.add(attack, _detection(study, attack, detector, victims), label=f"{attack}, {detector}")
-    yield draft
+    draft.notes += _notes(study, keys, detectors=[])
+    victims, lines = distinct(key.victim for key in keys), {(k.attack, k.defense, k.adaptive) for k in keys}
+    for attack, detector, adaptive in product(attacks_of(keys), distinct(k.defense for k in keys), (False, True)):
+        if (attack, detector, adaptive) in lines:
+            row = _detection(study, [Key(attack, victim, ABSENT, detector, adaptive) for victim in victims])
+            draft.add(attack, row, label=f"{attack}, {detector}{', adaptive' * adaptive}")
+    return draft
 
 
-def _defended(study: Study, attack: Plugin, defense: Plugin, victims: list[Plugin], metric: str) -> Entry:
-    keys = [Key(attack, victim, defense=defense) for victim in victims]
+def _notes(study: Study, keys: list[Key], detectors: list[Plugin]) -> list[str]:
+    flagging = any(key.defense in detectors for key in keys)
+    return [
+        f"{means_over(distinct(key.victim for key in keys))} Attacks are white-box.",
+        *["A target that a detector flags counts with its clean prediction."] * flagging,
+        *grouped(f"{SILENT} Under the false-alarm rule a detector can never fire", _silences(study, keys)),
+    ]
+
+
+def _clean_under(defense: Plugin, detectors: list[Plugin]) -> Plugin:
+    """A purifier changes clean predictions. A detector cannot, so its clean score is the bare victim's."""
+    return ABSENT if defense in detectors else defense
+
+
+def _defended(study: Study, keys: list[Key], metric: str) -> Entry:
     scores = [study.score(key, metric) for key in keys]
-    ran = [victim for victim, score in zip(victims, scores, strict=True) if score.known]
-    published = figure("V", study.dataset, attack, defense.name, ran or victims)
+    ran = [key for key, score in zip(keys, scores, strict=True) if score.known] or keys
+    published = figure("V", study.dataset, ran[0].attack, ran[0].defense.name, [key.victim for key in ran])
     return Entry(mean(scores), published, marks=SILENT * bool(_silences(study, keys)))
 
 
-def _detection(study: Study, attack: Plugin, detector: Plugin, victims: list[Plugin]) -> dict[str, Entry]:
-    keys = [Key(attack, victim, defense=detector) for victim in victims]
+def _detection(study: Study, keys: list[Key]) -> dict[str, Entry]:
     silent = bool(_silences(study, keys))
     return {
         "AUC" if name == "auc" else name.replace("_", " "): Entry(

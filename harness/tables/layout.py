@@ -20,6 +20,7 @@ class Entry:
     published: Figure = field(default_factory=Figure)
     competes: bool = True
     marks: str = ""
+    significant: bool = False  # Shown to three significant digits, not one decimal.
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Draft:
     corner: str = "attack"
     notes: list[str] = field(default_factory=list)
     comparable: bool = True  # Whether the paper has such a table.
-    significant: bool = False
+    warnings: list[str] = field(default_factory=list)
     entries: dict[str, dict[str, Entry]] = field(default_factory=dict)
     attacks: dict[str, Plugin] = field(default_factory=dict)
 
@@ -52,16 +53,17 @@ class Draft:
         remarks = study.manifest.get("notes", {})
         noted = distinct(str(attack) for attack in self.attacks.values() if remarks.get(str(attack)))
         notes = [
-            *_provenance(study),
+            *provenance(study),
+            *self.warnings,
             *self.notes,
             *self._legend([cell for line in cells.values() for cell in line.values()]),
             *(f"[{number}] {name}: {remarks[name]}" for number, name in enumerate(noted, 1)),
             *(comparison_notes(study) if compare else []),
         ]
         footnotes = {row: noted.index(str(a)) + 1 for row, a in self.attacks.items() if str(a) in noted}
-        budget = f", budget {study.budget}" if study.budget else ""
-        title = f"{self.title} on {study.dataset}{budget}"
-        return Table(self._file_name(), title, notes, self.corner, cells, footnotes, self.significant)
+        title = f"{self.title} on {study.place}"
+        significant = frozenset(c for line in self.entries.values() for c, entry in line.items() if entry.significant)
+        return Table(self.file_name(), title, notes, self.corner, cells, footnotes, significant, tuple(self.warnings))
 
     def _best(self) -> dict[str, set[str]]:
         rivals: dict[str, dict[str, Estimate]] = defaultdict(dict)
@@ -96,7 +98,7 @@ class Draft:
             "± is the standard deviation over seeds.": any(not math.isnan(c.sd) for c in cells),
             "± spans a 95% interval over targets.": any(not math.isnan(c.ci95) for c in cells),
             f"Bold: {bold if self.metric else 'the lowest'}.": any(cell.best for cell in cells),
-            f"{PARTIAL} A mean that leaves out results which are n/a.": PARTIAL in marks,
+            f"{PARTIAL} Leaves out results which are n/a.": PARTIAL in marks,
             f"{OTHER_VICTIMS} Published over all ten of the paper's victims, unlike ours.": (OTHER_VICTIMS in marks),
         }
         estimates = [entry.estimate for line in self.entries.values() for entry in line.values()]
@@ -106,7 +108,7 @@ class Draft:
             *grouped("n/a", (remark for e in estimates for remark in e.missing)),
         ]
 
-    def _file_name(self) -> str:
+    def file_name(self) -> str:
         study = self.study
         words = [
             self.name,
@@ -121,6 +123,10 @@ class Draft:
 
 def score_title(number: str, setting: str, metric: str) -> str:
     return f"Table {number}: {setting} {METRICS[metric]} (%)"
+
+
+def means_over(victims: Iterable[Plugin]) -> str:
+    return f"Means over {', '.join(map(str, victims))}."
 
 
 def mean_column(models: Iterable[Plugin]) -> str:
@@ -143,12 +149,13 @@ def grouped(lead: str, remarks: Iterable[Remark]) -> list[str]:
     ]
 
 
-def _provenance(study: Study) -> list[str]:
+def provenance(study: Study) -> list[str]:
     preset = f"Preset {study.manifest['preset']}" if study.manifest.get("preset") else "No preset recorded"
     whole = f" of {study.split_size}" * (study.split_size > study.targets)
     seeds = f"seed{'s' * (len(study.seeds) > 1)} {', '.join(map(str, study.seeds))}"
-    caveat = study.manifest.get("datasets", {}).get(study.dataset, {}).get("caveat")
+    caveat = study.description.get("caveat")
+    threat = f"; threat model {study.threat}" * bool(study.threat)
     return [
-        f"{preset}; {study.targets}{whole} {study.split} targets; {seeds}; threat model {study.threat}.",
+        f"{preset}; {study.targets}{whole} {study.split} targets; {seeds}{threat}.",
         *([f"Data set {study.dataset}: {caveat}"] if caveat else []),
     ]

@@ -38,12 +38,12 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", st
 
 
 def markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
 
 
 def latex(text: str) -> str:
     """Plain ASCII, so that it compiles with any engine and no font package."""
-    return "".join(map(_latex_character, _one_line(text)))
+    return "".join(map(_latex_character, one_line(text)))
 
 
 def _latex_character(character: str) -> str:
@@ -55,5 +55,5 @@ def _latex_character(character: str) -> str:
     return f"(U+{ord(character):04X})"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text)

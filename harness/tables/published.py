@@ -54,7 +54,7 @@ def comparison_notes(study: Study) -> list[str]:
     names = distinct(victim.name for victim in study.victims)
     absent = [name for name in VICTIMS if name not in names]
     added = [name for name in names if name not in VICTIMS]
-    variants = distinct(str(plugin) for key in study.rows for plugin in key if plugin.variant)
+    variants = distinct(str(plugin) for key in study.rows for plugin in key[:4] if plugin.variant)
     derived = {
         f"{study.targets} of {study.split_size} targets": 0 < study.targets < study.split_size,
         f"{len(VICTIMS) - len(absent)} of its ten victims": bool(absent),

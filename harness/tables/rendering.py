@@ -1,6 +1,5 @@
 """Tables as Markdown, LaTeX or CSV."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, fields
 
@@ -33,9 +32,11 @@ def _as_latex(table: Table) -> str:
         r"\begin{table*}",
         r"\centering\footnotesize",
         rf"\caption{{{latex(table.title)}}}\label{{tab:{table.name}}}",
+        r"\sbox0{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
         *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
-        r"\end{tabular}",
+        r"\end{tabular}}",
+        r"\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi",
         r"\par\smallskip\raggedright",
         *(rf"{latex(note)}\par" for note in table.notes),
         r"\end{table*}",
@@ -59,19 +60,12 @@ def _as_csv(tables: list[Table]) -> str:
 
 def _grid(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     grid = [[escape(heading) for heading in [table.corner, *table.columns]]]
-    for row, cells in table.cells.items():
-        label = f"{row} [{table.footnotes[row]}]" if row in table.footnotes else row
-        grid.append([escape(label), *(_text(c, table.significant, escape, bold) for c in cells.values())])
+    for row in table.cells:
+        texts = [
+            (bold.format(t.value) if t.best else t.value) + escape(t.spread + t.published) for t in table.texts(row)
+        ]
+        grid.append([escape(table.label(row)), *texts])
     return grid
-
-
-def _text(cell: Cell, significant: bool, escape: Callable[[str], str], bold: str) -> str:
-    """Such as `31.9±4.1† (31.90)`."""
-    decimals = max(0, 2 - math.floor(math.log10(cell.value))) if significant and cell.value > 0 else 1
-    value = "n/a" if math.isnan(cell.value) else f"{cell.value:.{decimals}f}"
-    spread = "".join(f"±{size:.{decimals}f}" for size in (cell.sd, cell.ci95) if not math.isnan(size))
-    published = "" if math.isnan(cell.published) else f" ({cell.published:.2f}{cell.published_marks})"
-    return (bold.format(value) if cell.best else value) + escape(spread + cell.marks + published)
 
 
 FORMATS: dict[str, Callable[[list[Table]], str]] = {

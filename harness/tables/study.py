@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 from pandas import DataFrame
 
-from harness.records import Records
-from harness.tables.statistics import Estimate, Remark, Sample, mean, over_seeds
+from harness.tables.outcomes import Outcomes, Row
+from harness.tables.statistics import Estimate, Remark, mean, over_seeds
 
 METRICS = {"micro_f1": "Micro-F1", "robust_accuracy": "robust accuracy"}
 
-Row = Any  # One row of the results, as a named tuple.
 Measure = Callable[[Row], Estimate]
 
 
@@ -41,6 +39,7 @@ class Key(NamedTuple):
     victim: Plugin
     surrogate: Plugin = ABSENT
     defense: Plugin = ABSENT
+    adaptive: bool = False
 
     @classmethod
     def of(cls, row: Row) -> Key:
@@ -49,34 +48,29 @@ class Key(NamedTuple):
             Plugin(row.victim, row.victim_variant),
             OWN if row.surrogate == OWN.name else Plugin(row.surrogate, row.surrogate_variant),
             Plugin(row.defense, row.defense_variant),
+            bool(row.adaptive),
         )
 
     def remark(self, text: str) -> Remark:
         source = f"{self.surrogate} → " if self.surrogate not in (ABSENT, OWN) else ""
         shield = f" with {self.defense}" if self.defense != ABSENT else ""
-        return Remark(text, str(self.attack), f"{source}{self.victim}{shield}")
+        return Remark(text, str(self.attack), f"{source}{self.victim}{shield}{' (adaptive)' * self.adaptive}")
 
+    @property
+    def undefended(self) -> bool:
+        """Whether it is an attack on the bare victim, white-box or transferred."""
+        return self.defense == ABSENT and self.attack.name != CLEAN.name
 
-class Outcomes:
-    """Which targets each cell got right."""
-
-    def __init__(self, outcomes: DataFrame) -> None:
-        self._rows = outcomes.groupby("cell", sort=False).indices
-        self._targets, nodes = pd.factorize(outcomes.node)
-        self._size = len(nodes)
-        before = (outcomes.clean == outcomes.label).to_numpy()
-        after = np.where(outcomes.flagged, before, outcomes.attacked == outcomes.label)
-        self._right = {"micro_f1": after, "robust_accuracy": before & after}
-
-    def score(self, row: Row, metric: str) -> Estimate:
-        if (rows := self._rows.get(row.cell)) is None:
-            return Estimate(getattr(row, metric))
-        sample = Sample.of(self._targets[rows], self._right[metric][rows], self._size)
-        return Estimate(getattr(row, metric), sample)
+    @property
+    def white_box(self) -> bool:
+        return self.undefended and self.surrogate == ABSENT
 
 
 class Study:
-    """Looks results up, and says what is missing or measured on less than the rest."""
+    """Looks results up, and says what is missing or measured on less than the rest.
+
+    A study may pool threat models or budgets for a table that spans them. That attribute is then empty.
+    """
 
     def __init__(self, results: DataFrame, outcomes: Outcomes, manifest: dict[str, Any]) -> None:
         self.results, self.outcomes, self.manifest = results, outcomes, manifest
@@ -84,7 +78,7 @@ class Study:
         lead = attacked if len(attacked) else results
         first = lead.iloc[0]
         self.dataset, self.split = first.dataset, first.split
-        self.threat, self.budget = first.threat, first.budget
+        self.threat, self.budget = (first[name] * (lead[name].nunique() == 1) for name in ("threat", "budget"))
         self.targets = int(max(lead.targets.dropna(), default=0))
         self.split_size = int(max(results.split_size.dropna(), default=0))
         self.seeds = sorted(set(lead.seed))
@@ -93,15 +87,42 @@ class Study:
             self.rows[Key.of(row)].append(row)
         self.victims = distinct(key.victim for key in self.rows)
 
+    @property
+    def place(self) -> str:
+        """Such as "acm, budget 5"."""
+        words = [self.dataset, f"budget {self.budget}" * bool(self.budget), self.threat * (self.threat != "paper")]
+        return ", ".join(filter(None, words))
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What the manifest says of the data set."""
+        return self.manifest.get("datasets", {}).get(self.dataset, {})
+
+    @property
+    def white_box_attacks(self) -> list[Plugin]:
+        return attacks_of(key for key in self.rows if key.white_box)
+
+    def members(self, surrogate: Plugin) -> list[str]:
+        """The models of an ensemble such as gtn+hgt, and none for a single model, whatever its name."""
+        names = surrogate.name.split("+")
+        single = len(names) == 1 or any(victim.name == surrogate.name for victim in self.victims)
+        return [] if single else names
+
+    def finished(self, key: Key) -> list[Row]:
+        return [row for row in self.rows.get(key, []) if row.status == "ok"]
+
     def score(self, key: Key, metric: str) -> Estimate:
         return self.measure(key, lambda row: self.outcomes.score(row, metric))
+
+    def mean_score(self, keys: Iterable[Key], metric: str) -> Estimate:
+        return mean([self.score(key, metric) for key in keys])
 
     def measure(self, key: Key, measure: Measure) -> Estimate:
         """One figure of a result, averaged over its seeds."""
         runs, reasons = [], []
         for row in self.rows.get(key, []):
             if row.status != "ok":
-                reasons.append(row.status.removeprefix("n/a:").strip())
+                reasons.append(reason(row))
             elif (run := measure(row)).known:
                 few = (key.remark(f"{row.targets} targets"),) if row.targets < self.targets else ()
                 runs.append(replace(run, by_seed={row.seed: run.value}, smaller=few))
@@ -126,6 +147,10 @@ class Study:
         return mean([self.measure(key, measure) for key in keys])
 
 
+def reason(row: Row) -> str:
+    return row.status.removeprefix("n/a:").strip()
+
+
 def distinct(items: Iterable[Any]) -> list[Any]:
     return list(dict.fromkeys(items))
 
@@ -133,17 +158,3 @@ def distinct(items: Iterable[Any]) -> list[Any]:
 def attacks_of(keys: Iterable[Key]) -> list[Plugin]:
     """In the order of the records, with the clean row first."""
     return sorted(distinct(key.attack for key in keys), key=lambda attack: attack.name != CLEAN.name)
-
-
-def studies(records: Records) -> Iterator[Study]:
-    outcomes = Outcomes(records.outcomes)
-    for _, results in records.results.groupby(["dataset", "split"], sort=False):
-        clean = results.attack == CLEAN.name
-        # Clean scores hold under any threat model, so each table borrows those that it lacks.
-        lead = results if clean.all() else results[~clean]
-        for (threat, budget), _ in lead.groupby(["threat", "budget"], sort=False):
-            own = (results.threat == threat) & (results.budget == budget)
-            scored = ["attack", "victim", "victim_variant", "defense", "defense_variant", "seed"]
-            both = pd.concat([results[own], results[clean & ~own]])
-            repeated = both.duplicated(scored) & ~own[both.index]
-            yield Study(both[~repeated], outcomes, records.manifest)

@@ -4,16 +4,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from harness.tables.layout import Draft, Entry
+from harness.tables.layout import Draft, Entry, means_over
+from harness.tables.outcomes import Row
 from harness.tables.published import HARDWARE, figure
 from harness.tables.statistics import Estimate, Remark, mean
-from harness.tables.study import ABSENT, CLEAN, OWN, Key, Plugin, Row, Study, attacks_of, distinct
+from harness.tables.study import ABSENT, CLEAN, OWN, Key, Plugin, Study, attacks_of, distinct
 from harness.tables.transfer import transfer_keys
 
 
 def timing_tables(study: Study, vs_paper: bool) -> Iterator[Draft]:
     """A table for each device and thread count."""
     results = study.results[(study.results.attack != CLEAN.name) & (study.results.defense == "")]
+    results = results[[not study.members(Plugin(name)) for name in results.surrogate]] if len(results) else results
     timed = (results.status == "ok") & results.attack_seconds.notna()
     machines = results.groupby([results.device, results.threads.fillna(0)], sort=False)
     for (device, threads), rows in machines:
@@ -25,9 +27,8 @@ def timing_tables(study: Study, vs_paper: bool) -> Iterator[Draft]:
         if threads:
             machine += f", {threads} thread{'s' * int(threads > 1)}"
         draft = Draft(here, f"vi-{device}-{threads or ''}", f"Table VI: attack time ({machine})")
-        draft.significant = True
         draft.notes.append(
-            f"Means over {', '.join(map(str, study.victims))}. Minutes are scaled to the whole "
+            f"{means_over(study.victims)} Minutes are scaled to the whole "
             f"{study.split} split. Fitting an attack is timed apart."
         )
         if vs_paper:
@@ -52,7 +53,7 @@ def _row(study: Study, attack: Plugin, victims: list[Plugin]) -> dict[str, Entry
     if transfers:
         row |= _times(study, attack, "gray-box", gray)
     fitted = white if any(key in study.rows for key in white) else gray
-    return {**row, "fit seconds": Entry(study.average(fitted, _fit_seconds), competes=False)}
+    return {**row, "fit seconds": Entry(study.average(fitted, fit_seconds), competes=False, significant=True)}
 
 
 def _timed(study: Study, attack: Plugin, surrogate: Plugin, replays: list[Key]) -> Key:
@@ -60,13 +61,13 @@ def _timed(study: Study, attack: Plugin, surrogate: Plugin, replays: list[Key]) 
     keys = [key for key in replays if key.surrogate == surrogate]
     return max(
         keys,
-        key=lambda key: sum(row.targets for row in study.rows[key] if row.status == "ok"),
+        key=lambda key: sum(row.targets for row in study.finished(key)),
         default=Key(attack, Plugin("the others"), surrogate),
     )
 
 
 def _times(study: Study, attack: Plugin, setting: str, keys: list[Key]) -> dict[str, Entry]:
-    parts = [study.average([key], lambda row: 1000 * row.attack_seconds / row.targets) for key in keys]
+    parts = [study.average([key], milliseconds) for key in keys]
     per_target = mean(parts)
     minutes = study.average(keys, lambda row: row.attack_seconds / row.targets * row.split_size / 60)
     if not keys:
@@ -74,8 +75,15 @@ def _times(study: Study, attack: Plugin, setting: str, keys: list[Key]) -> dict[
     ran = [key for key, part in zip(keys, parts, strict=True) if part.known] or keys
     attacked = [k.victim if k.surrogate == ABSENT else k.surrogate for k in ran if k.surrogate != OWN]
     published = figure("VI", study.dataset, attack, setting.replace("gray-box", "transfer"), attacked)
-    return {f"{setting} ms/target": Entry(per_target), f"{setting} minutes": Entry(minutes, published)}
+    return {
+        f"{setting} ms/target": Entry(per_target, significant=True),
+        f"{setting} minutes": Entry(minutes, published, significant=True),
+    }
 
 
-def _fit_seconds(row: Row) -> float:
+def milliseconds(row: Row) -> float:
+    return 1000 * row.attack_seconds / row.targets
+
+
+def fit_seconds(row: Row) -> float:
     return 0.0 if pd.isna(row.fit_seconds) else row.fit_seconds

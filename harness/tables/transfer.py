@@ -40,8 +40,18 @@ def matrix_tables(study: Study) -> Iterator[Draft]:
             yield draft
 
 
+def transfer_mean(study: Study, attack: Plugin, metric: str) -> Estimate:
+    """The last column of Table IV."""
+    keys = transfer_keys(study)
+    own = any(key.attack == attack and key.surrogate == OWN for key in keys)
+    columns = study.victims if own else _surrogates(study, keys)
+    return _row(study, attack, own, columns, metric)[mean_column(columns)].estimate
+
+
 def transfer_keys(study: Study) -> list[Key]:
-    return [key for key in study.rows if key.surrogate != ABSENT and key.defense == ABSENT]
+    """Those of single surrogates. Ensembles have a table of their own."""
+    replays = (key for key in study.rows if key.surrogate != ABSENT and key.defense == ABSENT)
+    return [key for key in replays if not study.members(key.surrogate)]
 
 
 def _surrogates(study: Study, keys: list[Key]) -> list[Plugin]:

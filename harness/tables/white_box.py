@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from harness.tables.breaks import WORST_CASE_NOTE, worst_case
 from harness.tables.layout import Draft, Entry, mean_column, score_title
+from harness.tables.masking import masking_warnings
 from harness.tables.published import figure, mean_figure
 from harness.tables.statistics import mean
 from harness.tables.study import ABSENT, METRICS, Key, Plugin, Study, attacks_of
@@ -10,10 +12,16 @@ from harness.tables.study import ABSENT, METRICS, Key, Plugin, Study, attacks_of
 
 def white_box_tables(study: Study) -> Iterator[Draft]:
     attacks = attacks_of(key for key in study.rows if key.surrogate == key.defense == ABSENT)
+    worst, warnings = worst_case(study), masking_warnings(study)
     for metric in METRICS:
-        draft = Draft(study, "iii", score_title("III", "white-box", metric), metric)
+        draft = Draft(study, "iii", score_title("III", "white-box", metric), metric, warnings=warnings)
         for attack in attacks:
             draft.add(attack, white_box_row(study, attack, study.victims, metric))
+        if worst:
+            scores = {str(victim): breaks.robust() for victim, breaks in zip(study.victims, worst, strict=True)}
+            scores[mean_column(study.victims)] = mean(list(scores.values()))
+            draft.add(worst[0].attack, {name: Entry(score, competes=False) for name, score in scores.items()})
+            draft.notes.append(WORST_CASE_NOTE)
         yield draft
 
 

@@ -1,0 +1,50 @@
+"""A run's results, grouped by data set and split, and then by threat model and budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from pandas import DataFrame
+
+from harness.records import Records
+from harness.tables.outcomes import Outcomes
+from harness.tables.study import CLEAN, Study
+
+Source = Records | Path | str
+_CLEAN_SCORE = ["attack", "victim", "victim_variant", "defense", "defense_variant", "seed"]
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One data set and split: as a whole, by threat model with budgets pooled, and by threat model and budget."""
+
+    whole: Study
+    threats: list[Study]
+    studies: list[Study]
+
+    @property
+    def lead(self) -> Study:
+        """The study that stands for the rest: the nearest to the paper's set-up, or else the first."""
+        return min(self.studies, key=lambda study: (study.threat != "paper", study.budget != "5"))
+
+
+def chapters(source: Source) -> Iterator[Chapter]:
+    records = source if isinstance(source, Records) else Records.read(source)
+    outcomes = Outcomes(records)
+    for _, results in records.results.groupby(["dataset", "split"], sort=False):
+        threats, studies = (
+            [Study(part, outcomes, records.manifest) for part in _parts(results, columns)]
+            for columns in (["threat"], ["threat", "budget"])
+        )
+        yield Chapter(Study(results, outcomes, records.manifest), threats, studies)
+
+
+def _parts(results: DataFrame, columns: list[str]) -> Iterator[DataFrame]:
+    clean = results.attack == CLEAN.name
+    # Clean scores hold under any threat model, so each part borrows those that it lacks.
+    lead = results if clean.all() else results[~clean]
+    for values, _ in lead.groupby(columns, sort=False):
+        own = (results[columns] == list(values)).all(axis=1)
+        both = pd.concat([results[own], results[clean & ~own]])
+        yield both[~(both.duplicated(_CLEAN_SCORE) & ~own[both.index])]

@@ -1,0 +1,72 @@
+"""What happened to each target in each cell."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas import DataFrame
+
+from harness.records import Records
+from harness.tables.statistics import Estimate, Sample
+
+Row = Any  # One row of the results, as a named tuple.
+_NONE = np.empty(0, int)
+
+
+class Outcomes:
+    """Per-target arrays have an entry for each of the run's `nodes`, and NaN where a cell did not score it."""
+
+    def __init__(self, records: Records) -> None:
+        outcomes = self._outcomes = records.outcomes
+        self._flips = records.flips
+        self._rows = outcomes.groupby("cell", sort=False).indices
+        self._targets, self.nodes = pd.factorize(outcomes.node)
+        before = self._before = (outcomes.clean == outcomes.label).to_numpy()
+        after = np.where(outcomes.flagged, before, outcomes.attacked == outcomes.label)
+        self._right = {"micro_f1": after, "robust_accuracy": before & after}
+        self._spending: dict[str, np.ndarray] = {}
+
+    def has(self, row: Row) -> bool:
+        return row.cell in self._rows
+
+    def of(self, row: Row) -> DataFrame:
+        return self._outcomes.iloc[self._rows.get(row.cell, _NONE)]
+
+    def flips_of(self, row: Row) -> DataFrame:
+        """The whole set that a cell replays, which may cover more targets than the cell scores."""
+        return self._flips.iloc[self._flip_rows.get(row.flips, _NONE)]
+
+    def score(self, row: Row, metric: str) -> Estimate:
+        if (rows := self._rows.get(row.cell)) is None:
+            return Estimate(getattr(row, metric))
+        sample = Sample.of(self._targets[rows], self._right[metric][rows], len(self.nodes))
+        return Estimate(getattr(row, metric), sample)
+
+    def cost(self, row: Row) -> np.ndarray:
+        """The flips that broke each target: 0 if it was wrong already, and infinity if it survived."""
+        rows, cost = self._rows[row.cell], np.full(len(self.nodes), np.nan)
+        targets = self._targets[rows]
+        spent = self._spent(row.flips)[targets] * self._before[rows]
+        cost[targets] = np.where(self._right["robust_accuracy"][rows], np.inf, spent)
+        return cost
+
+    def described(self, rows: Iterable[Row]) -> DataFrame:
+        """The `node`, `node_id` and `degree` of the targets of these cells, indexed as per-target arrays are."""
+        places = np.full(len(self.nodes), -1)
+        for row in rows:
+            scored = self._rows.get(row.cell, _NONE)
+            places[self._targets[scored]] = scored
+        seen = np.flatnonzero(places >= 0)
+        return self._outcomes[["node", "node_id", "degree"]].iloc[places[seen]].set_axis(seen)
+
+    @cached_property
+    def _flip_rows(self) -> dict[str, np.ndarray]:
+        return self._flips.groupby("flips", sort=False).indices
+
+    def _spent(self, name: str) -> np.ndarray:
+        if name not in self._spending:
+            targets = self.nodes.get_indexer(self._flips.node.to_numpy()[self._flip_rows.get(name, _NONE)])
+            self._spending[name] = np.bincount(targets[targets >= 0], minlength=len(self.nodes))
+        return self._spending[name]
