@@ -26,28 +26,28 @@ def old_pickle(value):
 
 def read_gtn(path, author_paper):
     def matrix(pairs):
-        return sparse.csr_matrix((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(6, 6))
+        return sparse.csr_matrix((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(7, 7))
 
     parts = {
-        "edges": [matrix([(0, 4), (2, 5)]), matrix(author_paper)],
-        "labels": [[[2, 0], [0, 1]], [[3, 1]], np.empty((0, 2), dtype=int)],
-        "node_features": np.arange(12).reshape(6, 2),
+        "edges": [matrix([(0, 5), (2, 6)]), matrix(author_paper)],
+        "labels": [[[2, np.int64(0)], [0, 1]], [[3, 1]], np.array([[4, 0]])],
+        "node_features": np.arange(14).reshape(7, 2),
     }
     with ZipFile(path, "w") as archive:
         for name, value in parts.items():
             archive.writestr(f"{name}.pkl", old_pickle(value))
-    return gtn.read(path, {"paper": 4, "author": 2})
+    return gtn.read(path, {"paper": 5, "author": 2})
 
 
 def test_gtn_ids_count_within_a_type(tmp_path):
-    dataset = read_gtn(tmp_path / "toy.zip", [(4, 0), (5, 2)])
+    dataset = read_gtn(tmp_path / "toy.zip", [(5, 0), (6, 2)])
     assert edge_lists(dataset) == {"paper-author": [[0, 0], [2, 1]]}
-    assert dataset.graph.features["author"].to_dense().tolist() == [[8, 9], [10, 11]]
-    assert dataset.labels.tolist() == [1, -1, 0, 1]
+    assert dataset.graph.features["author"].to_dense().tolist() == [[10, 11], [12, 13]]
+    assert dataset.labels.tolist() == [1, -1, 0, 1, 0]
     assert dataset.train.tolist() == [0, 2]
 
 
-@pytest.mark.parametrize("reverse", [[(4, 0)], [(4, 0), (5, 1)], [(4, 0), (5, 2), (5, 3)]])
+@pytest.mark.parametrize("reverse", [[(5, 0)], [(5, 0), (6, 1)], [(5, 0), (6, 2), (6, 3)]])
 def test_gtn_reverse_must_mirror(tmp_path, reverse):
     with pytest.raises(InputError, match="paper-author disagrees with its reverse"):
         read_gtn(tmp_path / "toy.zip", reverse)
@@ -80,7 +80,7 @@ def test_dblp_rows(tmp_path):
 
 
 def test_dblp_reverse_must_mirror(tmp_path):
-    with pytest.raises(InputError, match=r"paper-term disagrees with its reverse.* 2 and 4"):
+    with pytest.raises(InputError, match=r"paper-term disagrees with its reverse term-paper.* paper 2 to term 4"):
         read_dblp(tmp_path / "toy.zip", "4 3 4 1.0")
 
 
@@ -97,3 +97,20 @@ def test_a_pickle_cannot_run_code(tmp_path):
 def test_numpy_is_not_allowed_wholesale():
     with pytest.raises(InputError, match=r"numpy\.load"):
         unpickle(BytesIO(pickle.dumps(np.load)))
+
+
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+def test_arrays_come_back_from_every_protocol(protocol):
+    dense = np.asfortranarray(np.arange(6, dtype=">f4").reshape(2, 3))
+    values = [dense, sparse.csc_matrix(dense.astype("f4"))]
+    array, matrix = unpickle(BytesIO(pickle.dumps(values, protocol)))
+    assert array.tolist() == matrix.toarray().tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_arrays_of_objects_and_matrices_that_point_outside_are_refused():
+    with pytest.raises(InputError, match="only numbers"):
+        unpickle(BytesIO(pickle.dumps(np.array([None]))))
+    matrix = sparse.csr_matrix(np.eye(2))
+    matrix.indices[0] = 99
+    with pytest.raises(ValueError, match="indices must be < 2"):
+        unpickle(BytesIO(pickle.dumps(matrix)))

@@ -1,5 +1,6 @@
 """ghattack data"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Typer
@@ -8,7 +9,7 @@ from harness import data
 from harness.cli.output import emit
 
 app = Typer(help="Describe or download data sets.", no_args_is_help=True, rich_markup_mode=None)
-Names = Annotated[list[str], Argument(metavar="NAME...", help="Data sets; see ghattack list.")]
+Names = Annotated[list[str], Argument(metavar="NAME...", help="Paths, or names from ghattack list.")]
 
 
 @app.command()
@@ -25,4 +26,4 @@ def fetch(names: Names) -> None:
 
 
 def _split(names: list[str]) -> list[str]:
-    return ",".join(names).split(",")
+    return [part for name in names for part in ([name] if Path(name).exists() else name.split(","))]

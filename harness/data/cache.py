@@ -1,15 +1,17 @@
 """A parsed data set as one safetensors file, with a JSON outline in its header."""
 
+import json
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from harness import tensor_file
 from harness.graph import Csr, Dataset, Graph, Relation
 
 _TASK_TENSORS = "labels", "train", "val", "test"
-_TASK_FACTS = "name", "target", "classes", "caveat"
+_TASK_FACTS = "name", "target", "classes", "caveat", "class_names", "notes"
 
 
 def write(path: Path, key: str, dataset: Dataset) -> None:
@@ -33,6 +35,9 @@ def _take_apart(dataset: Dataset) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "metapaths": dict(graph.metapaths),
     }
     tensors = {name: getattr(dataset, name) for name in _TASK_TENSORS}
+    # As a tensor, since the header has a size limit.
+    ids = json.dumps({kind: list(names) for kind, names in dataset.ids.items()})
+    tensors["ids"] = torch.frombuffer(bytearray(ids, "ascii"), dtype=torch.uint8)
     tensors |= {f"edges/{relation.name}": pairs for relation, pairs in graph.edges.items()}
     for kind, features in graph.features.items():
         tensors |= {f"ptr/{kind}": features.ptr, f"col/{kind}": features.col}
@@ -49,4 +54,5 @@ def _put_together(outline: dict[str, Any], tensors: dict[str, Tensor]) -> Datase
         for kind, width in outline["widths"].items()
     }
     task = outline["task"] | {name: tensors[name] for name in _TASK_TENSORS}
+    task["ids"] = json.loads(tensors["ids"].numpy().tobytes())
     return Dataset(graph=Graph(outline["counts"], edges, features, outline["metapaths"]), **task)

@@ -1,14 +1,21 @@
 """Which data sets exist, where their files come from, and whom to credit. Imports no torch."""
 
+import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from harness.data.layouts import layout_of
 from harness.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from harness.graph import Dataset
 
 
 class File(NamedTuple):
-    """`name` is the file's place inside the data folder."""
+    """`name` is the file's place inside the data folder. A file without a `sha256` is never downloaded."""
 
     name: str
     url: str
@@ -19,24 +26,28 @@ class File(NamedTuple):
 class Source:
     """`reader` is the "module:function" that turns the paths of `files`, then `arguments`, into a Dataset.
 
-    `scales` is the least and the most that may follow an @ in the name.
+    `scales` is the least and the most that may follow an @ in the name. In place of a reader there may be
+    the `base` data set to add noise to, a user's `path`, or a Dataset that was `given`.
     """
 
     description: str
     domain: str
-    reader: str
+    reader: str = ""
     files: tuple[File, ...] = ()
     credit: str = ""
     terms: str = ""
     caveat: str = ""
-    noised: bool = False
     arguments: tuple[object, ...] = ()
     scales: tuple[float, float] | None = None
+    base: str = ""
+    path: Path | None = None
+    given: "Dataset | None" = None
 
 
 _RAW = "https://raw.githubusercontent.com"
 _GTN = f"{_RAW}/cenyk1230/gtn-data/2351a2369c5cb5b1d45dae5e0f9a3067cf75d5ec"
 _HECO = f"{_RAW}/liun-online/HeCo/20e8ca2042838877b2c815279920218b6bbea1db/data/freebase"
+_DGL = "https://s3.cn-north-1.amazonaws.com.cn/dgl-data/dataset"
 
 _ACM_SHA256 = "7455a10368ccf38fde31e2ca8a49ae05fa2c7246aa16124aa5b9ba8a9624ba7b"
 _IMDB_SHA256 = "87d30c985010906bd54efb151f44834240af3d8c2dc86517b9343870216c81bd"
@@ -105,6 +116,18 @@ SOURCES: dict[str, Source] = {
         terms=_DBLP_TERMS,
         caveat="model-labelled by naive Bayes, not the paper's labels",
     ),
+    "freebase": Source(
+        "The paper's Freebase, of 12 million nodes; needs the dgl extra and a file that you download",
+        domain="Knowledge graph",
+        reader="harness.data.dgl_graphs:read_freebase",
+        files=(File("ohgbn-Freebase.zip", f"{_DGL}/ohgbn-Freebase.zip", ""),),
+        credit="Packaged by OpenHGNN.",
+    ),
+    "freebase-noise": Source(
+        "Freebase with 10% of each relation's edges replaced; any data set takes -noise",
+        domain="Knowledge graph",
+        base="freebase",
+    ),
     "freebase-movies": Source(
         "Featureless Freebase movies in three classes, with their actors, directors and writers",
         domain="Movie network",
@@ -130,14 +153,40 @@ SOURCES: dict[str, Source] = {
     ),
 }
 
+REGISTERED: dict[str, Source] = {}
 
-def source_of(name: str) -> Source:
-    if name in SOURCES:
-        return SOURCES[name]
+
+def source_of(name: str | os.PathLike[str]) -> Source:
+    """A built-in name wins over a registered one, and that over a path. A Path object is always a path."""
+    text = os.fspath(name)
+    if source := (built_in(name) or _own(name)) if isinstance(name, str) else _at_path(text):
+        return source
+    if not isinstance(name, str) or os.sep in text or "/" in text or text.endswith((".zip", ".bin")):
+        raise InputError(f"unknown data set {text!r}: there is no such file or folder")
+    raise unknown("data set", text, [*SOURCES, *REGISTERED])
+
+
+def built_in(name: str) -> Source | None:
     base, _, scale = name.partition("@")
-    if base in SOURCES:
-        return _scaled(base, scale)
-    raise unknown("data set", name, SOURCES)
+    return SOURCES.get(name) or _noised(name, built_in) or (_scaled(base, scale) if base in SOURCES else None)
+
+
+def _own(name: str) -> Source | None:
+    return REGISTERED.get(name) or _at_path(name) or _noised(name, _own)
+
+
+def _at_path(name: str) -> Source | None:
+    path = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on odd names, where this pair does not)
+    if not os.path.exists(path):  # noqa: PTH110
+        return None
+    layout_of(Path(path))
+    return Source("Read from files", "Own data", path=Path(path))
+
+
+def _noised(name: str, look_up: Callable[[str], Source | None]) -> Source | None:
+    base = name.removesuffix("-noise")
+    source = look_up(base) if base != name else None
+    return source and Source(source.description, source.domain, base=base)
 
 
 def _scaled(name: str, scale: str) -> Source:

@@ -14,6 +14,8 @@ from harness.errors import InputError
 def fetch(name: str) -> list[Path]:
     """The checked files of a data set. Absent ones are downloaded; present ones are never changed."""
     source = source_of(name)
+    if source.base:
+        return fetch(source.base)
     paths = [storage.data_folder() / file.name for file in source.files]
     absent = [(file, path) for file, path in zip(source.files, paths, strict=True) if not _is_present(file, path)]
     if absent:
@@ -26,6 +28,10 @@ def fetch(name: str) -> list[Path]:
 
 def _is_present(file: File, path: Path) -> bool:
     """A wrong file is an error, and not a reason to download: it may be the user's only copy of something."""
+    if not file.sha256:
+        if not path.is_file():
+            raise InputError(f"{file.name} has no checksum to verify a download: get {file.url} and put it at {path}")
+        return True
     try:
         checksum = pooch.file_hash(str(path))
     except FileNotFoundError:

@@ -37,7 +37,7 @@ def _describe(name: str) -> dict[str, object]:
         "average_degree": sum(edges) / sum(nodes),  # the paper's definition: an edge counts once
         "classes": dataset.classes,
         "class_entropy": entropy(class_sizes, base=2),
-        "noised": source.noised,
+        "noised": bool(source.base),
         "domain": source.domain,
         "train": len(dataset.train),
         "val": len(dataset.val),

@@ -18,7 +18,8 @@ class Dataset:
     """`labels` has a class per node of the `target` type, or -1. The three splits hold node ids.
 
     `caveat` is what every table must say of the data, such as "synthetic". `ids` has the user's own node ids
-    by type, and `class_names` their labels, where those are not just the positions.
+    by type, and `class_names` their labels, where those are not just the positions. `notes` say what a reader
+    inferred or left out.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Dataset:
     caveat: str = ""
     ids: Mapping[str, Sequence[str]] = field(default_factory=dict)
     class_names: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     def ids_of(self, kind: str, nodes: Iterable[int]) -> list[str]:
         """What the user calls these nodes."""

@@ -1,0 +1,107 @@
+"""From what a reader found to a checked Dataset. Whatever is inferred or left out goes into its notes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor
+
+from harness.data import metapaths
+from harness.data.directions import Directions
+from harness.data.limits import within_limit
+from harness.data.options import Options
+from harness.data.splits import PARTS, completed_split
+from harness.errors import InputError, unknown
+from harness.graph import Csr, Dataset, Graph, Relation
+
+
+@dataclass
+class Draft:
+    """`edges` are as listed: reverses, repeats, self-loops and all. `split` has the parts that were given."""
+
+    counts: Mapping[str, int]
+    edges: Mapping[Relation, Tensor]
+    features: Mapping[str, Csr]
+    target: str
+    labels: Tensor
+    split: Mapping[str, Tensor]
+    ids: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    class_names: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def finished(self, name: str, options: Options) -> Dataset:
+        self._check_size()
+        notes = [] if options.target else [f"the target type is {self.target}"]
+        directions = Directions(self.counts, self.edges, self.ids, options)
+        graph = Graph(self.counts, directions.edges, self.features)
+        notes += self.notes + directions.notes
+        if options.metapaths is None:
+            paths = metapaths.inferred(graph, self.target, notes)
+        else:
+            paths = {path: [directions.channel(step) for step in steps] for path, steps in options.metapaths.items()}
+        split = completed_split(self.labels, self.split, options.seed, notes)
+        classes = len(self.class_names) or int(self.labels.max()) + 1
+        graph = replace(graph, metapaths=paths)
+        extras = options.caveat, self.ids, self.class_names, notes
+        return checked(Dataset(name, graph, self.target, classes, self.labels, *split, *extras))
+
+    def _check_size(self) -> None:
+        within_limit("node types", len(self.counts))
+        within_limit("nodes", sum(self.counts.values()))
+        within_limit("relations", len(self.edges))
+        within_limit("edges", sum(pairs.shape[1] for pairs in self.edges.values()))
+        within_limit("feature columns", max((features.width for features in self.features.values()), default=0))
+        if not (self.labels >= 0).any():
+            raise InputError(f"no {self.target} node has a label")
+        within_limit("classes", int(self.labels.max()) + 1)
+
+
+def target_among(labelled: Collection[str], with_split: Collection[str], options: Options) -> str:
+    """The type that the user names, or else the only one with labels, or with labels and a split."""
+    if not labelled:
+        raise InputError("no node type has labels")
+    if options.target is not None:
+        if options.target not in labelled:
+            raise unknown("labelled node type", options.target, labelled)
+        return options.target
+    likely = [kind for kind in labelled if kind in with_split] or list(labelled)
+    if len(likely) > 1:
+        raise InputError(f'{" and ".join(likely)} have labels: say which to classify, as in target = "{likely[0]}"')
+    return likely[0]
+
+
+def checked(dataset: Dataset) -> Dataset:
+    """The data set, if its task is one that the harness can run. A Graph checks its own edges."""
+    graph, target, labels = dataset.graph, dataset.target, dataset.labels
+    if target not in graph.counts:
+        raise unknown("target type", target, graph.counts)
+    if labels.dtype != torch.long or labels.shape != (graph.counts[target],):
+        raise InputError(f"the labels must be {graph.counts[target]} integers (torch.long), one for each {target}")
+    if len(labels[labels >= 0].unique()) < 2 or labels.max() >= dataset.classes:
+        raise InputError(f"the labels must have at least two classes, each a number below {dataset.classes}")
+    for kind, count in graph.counts.items():
+        features = graph.features.get(kind)
+        if count == 0:
+            raise InputError(f"there are no {kind} nodes")
+        if kind in dataset.ids and not len(dataset.ids[kind]) == len(set(dataset.ids[kind])) == count:
+            raise InputError(f"the {count} {kind} nodes need as many different ids")
+        if features and features.values is not None and len(bad := features.row[~features.values.isfinite()]):
+            raise InputError(f"{kind} {dataset.ids_of(kind, [int(bad[0])])[0]} has a feature that is not finite")
+    for name, path in graph.schema.metapaths.items():
+        if path[0].receiver != target:
+            raise InputError(f"meta-path {name} starts at {path[0].receiver}, not at the target type {target}")
+    _check_split(dataset)
+    return dataset
+
+
+def _check_split(dataset: Dataset) -> None:
+    parts = dataset.train, dataset.val, dataset.test
+    for part, nodes in zip(PARTS, parts, strict=True):
+        if nodes.dtype != torch.long or not len(nodes) or nodes.min() < 0 or nodes.max() >= len(dataset.labels):
+            raise InputError(f"the {part} split must hold the positions of one or more {dataset.target} nodes")
+    uses = torch.cat(parts).bincount(minlength=len(dataset.labels))
+    faults = {"is in the split twice": uses > 1, "is in the split but has no label": (uses > 0) & (dataset.labels < 0)}
+    for fault, faulty in faults.items():
+        if faulty.any():
+            node = dataset.ids_of(dataset.target, [int(faulty.nonzero()[0])])[0]
+            raise InputError(f"{dataset.target} {node} {fault}")
