@@ -83,7 +83,7 @@ def test_the_page_is_offline_and_has_only_sections_with_data(folder):
 def test_names_stay_text_in_the_page_and_its_figures(folder):
     page = Page(folder / "report.html")
     assert not {"script", "i", "oops"} & set(page.tags)
-    assert {ATTACK, VICTIM} <= set(page.texts["th"]) and page.texts["h1"] == [f"{DATASET}, budget 1"]
+    assert {ATTACK, VICTIM} <= set(page.texts["th"]) and page.texts["h1"] == [f"{DATASET}, budget 2"]
     for caption, texts in page.figures.items():
         assert any(ATTACK in text or VICTIM in text for text in texts), caption
 

@@ -4,17 +4,34 @@ from collections.abc import Iterator
 from itertools import cycle
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 from pandas import DataFrame
 
-from harness.report.drawing import BLUE, FAINT, INK, MUTED, ORANGE, PALETTE, Picture, canvas, colours, legend, short
+from harness.report.drawing import (
+    BLUE,
+    FAINT,
+    INK,
+    MUTED,
+    ORANGE,
+    PALETTE,
+    Look,
+    Picture,
+    canvas,
+    colours,
+    legend,
+    short,
+)
 from harness.tables import Table
 from harness.tables.breaks import WORST_CASE
 from harness.tables.flips import AT_TARGET, PER_TARGET
 from harness.tables.study import CLEAN
 
+ROW_LOOKS: dict[str, Look] = {
+    # Broad and beneath, since the strongest attack's line often runs along it.
+    WORST_CASE.name: {"linewidth": 6, "linestyle": "-", "alpha": 0.3, "zorder": 1.9},
+    CLEAN.name: {"linestyle": ":"},
+}
 ROBUST = "robust accuracy (%)"
 
 
@@ -33,7 +50,7 @@ def heat_map(table: Table, caption: str, across: str) -> Iterator[Picture]:
                 }
                 axes.text(column + 0.5, row + 0.5, text.value + text.spread, look, ha="center", va="center")
         slanted = max(map(len, values.columns)) * len(values.columns) > 115
-        labels = {"rotation": 30, "ha": "right"} if slanted else {}
+        labels: Look = {"rotation": 30, "ha": "right"} if slanted else {}
         axes.set_xticks(np.arange(values.shape[1]) + 0.5, list(map(short, values.columns)), **labels)
         _name_rows(axes, values, offset=0.5)
         axes.set(xlabel=across, ylabel=table.corner)
@@ -103,13 +120,15 @@ def curves(table: Table, caption: str, across: str, run: dict[str, set[int]] | N
         places = list(map(int, values.columns)) if run else list(range(values.shape[1]))
         for number, (name, line) in enumerate(values.iterrows()):
             marked = [not run or place in run[name] for place in places]
-            look = {"color": palette[name], "linewidth": 1.4, "linestyle": "-" if number <= len(PALETTE) else "-."}
-            look |= {WORST_CASE.name: {"linewidth": 2.4, "linestyle": "-"}, CLEAN.name: {"linestyle": ":"}}.get(
-                name, {}
-            )
+            look: Look = {
+                "color": palette[name],
+                "linewidth": 1.4,
+                "linestyle": "-" if number <= len(PALETTE) else "-.",
+            }
+            look |= ROW_LOOKS.get(name, {})
             handles[name] = axes.plot(places, line, marker="o", markersize=4, markevery=marked, **look)[0]
             low, high = line - spread.loc[name], line + spread.loc[name]
-            axes.fill_between(places, low, high, color=palette[name], alpha=0.08, linewidth=0)
+            axes.fill_between(places, low, high, color=palette[name], alpha=0.06, linewidth=0)
         axes.set_xticks(places, values.columns)
         axes.set(xlabel=across, ylabel=ROBUST, ylim=(-1, 101))
         axes.grid()
@@ -122,10 +141,10 @@ def flip_shares(table: Table) -> Iterator[Picture]:
     palette = colours(dict.fromkeys(column.rpartition(", ")[0] for column in shares))
     with canvas(max(1.0 + 0.27 * len(shares), 0.22 * shares.shape[1] + 0.3)) as figure:
         axes, starts = figure.subplots(), shares.cumsum(axis=1) - shares
-        handles: dict[str, Artist] = {}
+        handles = {}
         for column in shares:
             relation, _, kind = column.rpartition(", ")
-            look = {"color": palette[relation], "alpha": 1 if kind == "add" else 0.45}
+            look: Look = {"color": palette[relation], "alpha": 1 if kind == "add" else 0.45}
             handles[column] = axes.barh(range(len(shares)), shares[column], left=starts[column], **look)[0]
         _name_rows(axes, shares)
         axes.set(xlim=(0, 100), xlabel="share of the attack's flips (%)")

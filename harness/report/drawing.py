@@ -1,10 +1,11 @@
 """What every figure shares: its look, and its export."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Any
 
 from matplotlib import style
 from matplotlib.artist import Artist
@@ -51,6 +52,9 @@ _STYLE = {
 }
 
 
+Look = dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Picture:
     name: str
@@ -87,7 +91,7 @@ def colours(names: Iterable[str]) -> dict[str, str]:
     return {name: fixed.get(name) or next(palette) for name in names}
 
 
-def legend(figure: Figure, handles: dict[str, Artist], columns: int = 0) -> None:
+def legend(figure: Figure, handles: Mapping[str, Artist], columns: int = 0) -> None:
     """Beside the axes, or in `columns` below them."""
     place = "outside lower center" if columns else "outside right upper"
     box = figure.legend(list(handles.values()), ["?"] * len(handles), loc=place, ncols=columns or 1)  # type: ignore[call-overload]

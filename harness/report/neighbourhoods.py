@@ -7,10 +7,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from harness.report.drawing import INK, Picture, canvas, colours, legend, short
+from harness.report.drawing import INK, Look, Picture, canvas, colours, legend, short
 from harness.report.examples import Edge, Example, Node
 
-EDGE_STYLES: dict[str, dict] = {
+EDGE_STYLES: dict[str, Look] = {
     "kept": {"color": "#b4bac5", "linewidth": 1.2},
     "add": {"color": "#d1242f", "linewidth": 2},
     "delete": {"color": "#d1242f", "linewidth": 1.4, "linestyle": (0, (1.5, 2))},
@@ -83,7 +83,7 @@ def _draw(
         axes.plot(place.real, place.imag, "o", markersize=10, color=palette[node.kind], markeredgecolor="white")
         way = place / abs(place)
         side = "center" if abs(way.real) < 0.2 else "left" if way.real > 0 else "right"
-        offset = {"xytext": (8 * way.real, 12 * way.imag), "textcoords": "offset points", "in_layout": False}
+        offset: Look = {"xytext": (8 * way.real, 12 * way.imag), "textcoords": "offset points", "in_layout": False}
         axes.annotate(short(node.name, 12), (place.real, place.imag), ha=side, va="center", fontsize=8, **offset)
     axes.plot(0, 0, "o", markersize=17, color=palette[target.kind], markeredgecolor=INK, markeredgewidth=1.5)
     axes.set(xlim=(-1.7, 1.7), ylim=(-1.25, 1.25), aspect="equal")

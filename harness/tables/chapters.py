@@ -25,8 +25,12 @@ class Chapter:
 
     @property
     def lead(self) -> Study:
-        """The study that stands for the rest: the nearest to the paper's set-up, or else the first."""
-        return min(self.studies, key=lambda study: (study.threat != "paper", study.budget != "5"))
+        """The study that stands for the rest: the paper's threat model and budget, or else the largest budget."""
+
+        def rank(study: Study) -> tuple[bool, bool, int]:
+            return study.threat == "paper", study.budget == "5", int(study.budget) if study.budget.isdecimal() else 0
+
+        return max(self.studies, key=rank)
 
 
 def chapters(source: Source) -> Iterator[Chapter]:

@@ -157,5 +157,5 @@ def provenance(study: Study) -> list[str]:
     threat = f"; threat model {study.threat}" * bool(study.threat)
     return [
         f"{preset}; {study.targets}{whole} {study.split} targets; {seeds}{threat}.",
-        *([f"Data set {study.dataset}: {caveat}"] if caveat else []),
+        *([f"Data set {study.dataset}: {caveat.rstrip('.')}."] if caveat else []),
     ]

@@ -1,5 +1,6 @@
 """Tables as Markdown, LaTeX or CSV."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, fields
 
@@ -30,8 +31,8 @@ def _as_latex(table: Table) -> str:
     header, *rows = (" & ".join(row) + r" \\" for row in _grid(table, latex, r"\textbf{{{}}}"))
     lines = [
         r"\begin{table*}",
-        r"\centering\footnotesize",
-        rf"\caption{{{latex(table.title)}}}\label{{tab:{table.name}}}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{latex(_unnumbered(table.title))}}}\label{{tab:{table.name}}}",
         r"\sbox0{%",
         rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
         *[r"\toprule", header, r"\midrule", *rows, r"\bottomrule"],
@@ -42,6 +43,12 @@ def _as_latex(table: Table) -> str:
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _unnumbered(title: str) -> str:
+    """LaTeX numbers its tables itself."""
+    title = re.sub(r"^Table [IV]+(, continued)?: ", "", title)
+    return title[0].upper() + title[1:]
 
 
 def _as_csv(tables: list[Table]) -> str:
