@@ -12,6 +12,8 @@ Kind = Literal["victim", "attack", "defense"]
 KINDS: tuple[Kind, ...] = ("victim", "attack", "defense")
 
 _registered: dict[Kind, dict[str, type]] = {kind: {} for kind in KINDS}
+history: list[tuple[Kind, str]] = []
+"""Every call of `register`, so that a plugin file's own can be told from the rest."""
 
 
 @cache
@@ -22,6 +24,12 @@ def _installed(kind: Kind) -> dict[str, EntryPoint]:
 def register(kind: Kind, name: str, plugin: type) -> None:
     """Add a plugin class to this process, without installing a package."""
     _registered[kind][name] = plugin
+    history.append((kind, name))
+
+
+def is_taken(kind: Kind, name: str) -> bool:
+    """Whether an installed plugin has this name, or the tables give it a meaning."""
+    return name in _installed(kind) or name in ("none", "own", "worst-case")
 
 
 def names(kind: Kind) -> list[str]:

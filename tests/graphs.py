@@ -1,131 +1,41 @@
-"""Small random graphs that have every kind of relation, with models, tasks and flips on them."""
+"""The public test graphs under a short name, and the plugins that can be tested here."""
 
-import random
-from dataclasses import replace
+import sys
 
-import torch
-from safetensors.torch import load, save
+import pytest
 
-from harness import registry
-from harness.contracts import Task, build_victim, train_victim
-from harness.engine import Model
-from harness.graph import Csr, Dataset, Flips, Graph, Relation
-from harness.links import LinkScores
-from harness.runner import attacking
-from harness.threat import Threat
-from harness.training import seeded
+from harness import plugin_files, registry
+from harness.errors import InputError
+from harness.testing.graphs import *  # noqa: F403
 
-RELATIONS = [
-    Relation("writes", "author", "paper"),
-    Relation("reviews", "author", "paper"),
-    Relation("about", "paper", "subject"),
-    Relation("cites", "paper", "paper"),
-    Relation("knows", "author", "author", symmetric=True),
-    Relation("unused", "paper", "subject"),
-]
-METAPATHS = {
-    "PAP": ["~writes", "writes"],
-    "PSP": ["about", "~about"],
-    "PP": ["cites"],
-    "PAAPP": ["~reviews", "knows", "writes", "~cites"],
-}
-SMALL = {"width": 6, "heads": 2, "head_width": 3, "semantic_width": 4}
+EXTRAS = "deeprobust", "dgl", "torch_geometric"
 
 
-def random_graph(seed, papers=14, density=1.0):
-    """Paper 0 is isolated, subjects have no features, and one relation is empty."""
-    rng = random.Random(seed)
-    counts = {"paper": papers, "author": papers * 2 // 3, "subject": 3}
-    edges = {}
-    for relation in RELATIONS:
-        wanted = 0 if relation.name == "unused" else int(papers * density * rng.uniform(0.5, 1.2))
-        pairs = [(rng.randrange(counts[relation.head]), rng.randrange(counts[relation.tail])) for _ in range(wanted)]
-        ends = relation.head, relation.tail
-        pairs = [
-            p for p in pairs if ("paper", 0) not in zip(ends, p, strict=True) and (ends[0] != ends[1] or p[0] != p[1])
-        ]
-        edges[relation] = torch.tensor(pairs, dtype=torch.long, device="cpu").view(-1, 2).T
-    with seeded(seed), torch.device("cpu"):
-        dense = {
-            kind: torch.randn(counts[kind], 5) * (torch.rand(counts[kind], 5) < 0.8) for kind in ("paper", "author")
-        }
-    return Graph(counts, edges, {kind: Csr.from_dense(x) for kind, x in dense.items()}, METAPATHS)
+def installed(kind):
+    """Every plugin's name. One whose extra is absent is marked to be skipped, and any other broken one fails."""
+    return [pytest.param(name, marks=_skips(kind, name)) for name in registry.names(kind)]
 
 
-def random_dataset(seed, papers=30):
-    graph = random_graph(seed, papers)
-    nodes = torch.arange(papers, device="cpu")
-    return Dataset("random", graph, "paper", 3, nodes % 3, *nodes.flip(0).chunk(3))
+def _skips(kind, name):
+    try:
+        registry.load(kind, name)
+    except InputError as error:
+        if isinstance(error.__cause__, ImportError) and any(extra in str(error) for extra in EXTRAS):
+            return [pytest.mark.skip(reason=str(error))]
+    return []
 
 
-def edges_of(graph):
-    return [(r, h, t) for r, pairs in enumerate(graph.edges.values()) for h, t in pairs.T.tolist()]
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    """A new working folder. The plugins that a test loads are forgotten after it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(plugin_files, "_origins", {})
+    for kind in registry.KINDS:
+        monkeypatch.setitem(registry._registered, kind, {})
+    return tmp_path
 
 
-def touches(graph, flip, paper):
-    relation = graph.schema.relations[flip[0]]
-    return ("paper", paper) in [(relation.head, flip[1]), (relation.tail, flip[2])]
-
-
-def random_flips(graph, seed, worlds=12):
-    """Worlds that take turns: anything anywhere, additions at the target, and all of its edges deleted."""
-    rng, edges = random.Random(seed), edges_of(graph)
-    pairs = [
-        (index, head, tail)
-        for index, r in enumerate(graph.schema.relations)
-        for head in range(graph.counts[r.head])
-        for tail in range(graph.counts[r.tail])
-        if r.head != r.tail or (head < tail if r.symmetric else head != tail)
-    ]
-    nodes, lists = [0] + [rng.randrange(graph.counts["paper"]) for _ in range(worlds - 1)], []
-    for world, node in enumerate(nodes):
-        flips = rng.sample(pairs, rng.randrange(4)) + rng.sample(edges, min(len(edges), rng.randrange(4)))
-        if world % 3 == 0:
-            flips += rng.sample([pair for pair in pairs if touches(graph, pair, node)], 3)
-        if world % 3 == 1:
-            flips += [edge for edge in edges if touches(graph, edge, node)]
-        lists.append(list(dict.fromkeys(flips)))
-    return torch.tensor(nodes, device=graph.device), Flips.from_lists(lists, graph.device)
-
-
-def untrained(name, graph, seed=0, dtype=torch.float64, **settings):
-    """A narrow float64 model. Its parameters are jittered, so that no zero or one hides a missing term."""
-    kind = registry.load("victim", name)
-    small = {key: value for key, value in SMALL.items() if key in kind.Settings.model_fields}
-    with seeded(seed):
-        victim = build_victim(kind, kind.Settings(**small | settings), graph, 3).to(dtype)
-        for parameter in victim.parameters():
-            parameter.data += 0.3 * torch.randn_like(parameter)
-    return Model(victim, victim.reach, graph, "paper")
-
-
-def task_on(dataset, model=None, **threat):
-    """A task whose link scores are random, so that about a third of all pairs pass a filter of 0.8."""
-    schema, counts = dataset.graph.schema, dataset.graph.counts
-    with seeded(0):
-        factors = {
-            f"{end} {index}": 1.5 * torch.randn(counts[getattr(relation, end)], 4, device="cpu")
-            for index, relation in enumerate(schema.relations)
-            for end in ("head", "tail")
-        }
-    model = model or untrained("rgcn", dataset.graph, dtype=torch.float32)
-    return Task(dataset.without_test_labels(), model, Threat(**threat), links=LinkScores(schema, factors))
-
-
-def trained(kind, dataset, **settings):
-    with seeded(0):
-        victim = build_victim(kind, kind.Settings(**settings), dataset.graph, dataset.classes)
-        train_victim(victim, kind.Settings(**settings), dataset)
-    return Model(victim, victim.reach, dataset.graph, dataset.target)
-
-
-def fitted(attack, task):
-    """The task as `perturb` gets it: with the declared access, and with what `fit` learned, saved and reloaded."""
-    task = replace(task, model=task.model.handed_over(attack.needs == "gradients"), diagnostics={})
-    learned = attacking.fit(attack, task).tensors
-    return replace(task, learned=load(save({name: x.contiguous().clone() for name, x in learned.items()})))
-
-
-def flips_of(attack, task, nodes):
-    """Checked for legality on the way."""
-    return Flips(attacking.perturb(attack, task, task.targets(nodes)).tensors["flips"])
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))

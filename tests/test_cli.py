@@ -21,7 +21,8 @@ def elsewhere(tmp_path, monkeypatch):
 def test_help_does_not_import_torch():
     code = (
         "import sys; from harness.cli import main\n"
-        "for command in [], ['run'], ['tables'], ['verify'], ['list'], ['data']: main([*command, '--help'])\n"
+        "for command in [], ['run'], ['tables'], ['verify'], ['check'], ['new'], ['list'], ['data']:\n"
+        "    main([*command, '--help'])\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert (
@@ -104,12 +105,32 @@ def test_a_failed_or_interrupted_run_says_so(error, status, said, monkeypatch, c
         ("tables . --format pdf", "pdf"),
         ("verify .", "run.json is missing"),
         ("verify . --targets 0", "positive"),
+        ("run --plugin absent.py", "no such file"),
+        ("run --plugin empty.toml", "not a .py file"),
+        ("list --plugin empty.py", "defines no subclass"),
+        ("run --plugin raises.py", "raises.py, line 2: ZeroDivisionError"),
+        ("run --plugin unparsed.py", "SyntaxError"),
+        ("run --plugin hsa.py", "'hsa' is taken"),
+        ("new atack mine", "did you mean 'attack'"),
+        ("new attack ../mine", "cannot name a plugin"),
+        ("new attack fgsm", "is taken"),
+        ("new attack json", "would hide the Python module"),
+        ("new attack empty", "empty.py exists already"),
+        ("check nowhere", "not a folder"),
+        ("check . --tolerance nan", "number of points"),
+        ("check . --replay --update", "cannot go with --update"),
+        ("check . --replay --one-sided", "cannot go with --one-sided"),
+        ("check . --checkpoint a.pt --checkpoint b.pt", "VICTIM=FILE"),
         ("data info imbd", "did you mean 'imdb'"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(arguments, said, tmp_path, capfd):
     (tmp_path / "broken.toml").write_text("victims = [")
     (tmp_path / "empty.toml").touch()
+    (tmp_path / "empty.py").touch()
+    (tmp_path / "raises.py").write_text("\n1 / 0")
+    (tmp_path / "unparsed.py").write_text("class")
+    (tmp_path / "hsa.py").write_text("from harness.contracts import Attack\nclass Mine(Attack): ...")
     (tmp_path / "typo.toml").write_text('datsets = ["acm"]')
     (tmp_path / "unused.toml").write_text('base = "demo"\n[victim.gtn]\nwidht = 3')
     assert main(arguments.split()) == 2

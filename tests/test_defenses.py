@@ -1,9 +1,9 @@
-"""The detectors against their definitions, on rebuilt graphs."""
+"""Every registered defense through the public suite, and the detectors against their definitions."""
 
 import numpy as np
 import pytest
 import torch
-from graphs import edges_of, random_dataset, random_flips, task_on, untrained
+from graphs import edges_of, installed, random_dataset, random_flips, task_on, untrained
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import jaccard as jaccard_distance
@@ -13,11 +13,16 @@ from harness.defenses.jaccard import Jaccard
 from harness.defenses.proximity import FirstOrder, SecondOrder
 from harness.engine import Model, nearest_of_own_type
 from harness.runner import defending
+from harness.testing import DefenseSuite
 
 DATASET = random_dataset(3)
 GRAPH = DATASET.graph
 NODES, FLIPS = random_flips(GRAPH, 3, worlds=18)
 TASK = task_on(DATASET, untrained("rgcn", GRAPH))
+
+
+class TestDefenses(DefenseSuite):
+    plugin = installed("defense")
 
 
 def worlds():

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from harness.cli import data, listing, report, run, tables, verify
+from harness.cli import check, data, listing, new, report, run, tables, verify
 from harness.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +18,9 @@ app.command("run")(run.run)
 app.command("tables")(tables.tables)
 app.command("report")(report.report)
 app.command("verify")(verify.verify)
+app.command("check")(check.check)
 app.command("list")(listing.show)
+app.command("new")(new.new)
 app.add_typer(data.app, name="data")
 
 

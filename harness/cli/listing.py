@@ -2,14 +2,15 @@
 
 from textwrap import fill
 
+from harness.cli.options import Plugins
 from harness.cli.output import emit
 
 
-def show() -> None:
+def show(plugin: Plugins = None) -> None:
     """List plugins, data sets and presets, with their settings."""
     from harness.runner.listing import available
 
-    for kind, rows in available().groupby("kind", sort=False):
+    for kind, rows in available(plugin).groupby("kind", sort=False):
         emit(f"{kind}s".upper())
         for _, name, description, settings in rows.itertuples(index=False):
             emit(fill(description, 110, initial_indent=f"  {name:<16} ", subsequent_indent=" " * 19) or f"  {name}")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from harness.cli.options import Device, Plugins
 from harness.cli.output import emit, say
 
 
@@ -29,7 +30,8 @@ def run(
     changes: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting. A comma list sweeps it.")
     ] = None,
-    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    plugin: Plugins = None,
+    device: Device = "auto",
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the records go. Default: runs/PRESET.")] = None,
     vs_paper: Annotated[bool, Option("--vs-paper", help="Show the published figures beside ours.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the cells, and compute nothing.")] = False,
@@ -45,7 +47,15 @@ def run(
     overrides = dict(map(parse_change, changes or []))
     try:
         results = running.run(
-            grid, **flags, targets=targets, split=split, set=overrides, device=device, out=out, dry_run=dry_run
+            grid,
+            **flags,
+            targets=targets,
+            split=split,
+            set=overrides,
+            plugin=plugin,
+            device=device,
+            out=out,
+            dry_run=dry_run,
         )
     except KeyboardInterrupt:
         say("Interrupted. Finished cells are cached: run the same command to resume.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from harness.cli.options import Device, Plugins
 from harness.cli.output import emit
 from harness.errors import InputError
 
@@ -13,14 +14,16 @@ def verify(
     folder: Annotated[Path, Argument(metavar="DIR", help="A run's folder.")],
     targets: Annotated[str, Option(metavar="N|all", help="How many targets of each cell to replay.")] = "100",
     refresh: Annotated[int, Option(min=0, help="On how many to recompute HAN's semantic attention.")] = 10,
-    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    plugin: Plugins = None,
+    device: Device = "auto",
 ) -> int:
     """Replay stored flips on rebuilt graphs, without the fast engine."""
     from harness.runner import verifying
 
     if targets != "all" and not (targets.isdecimal() and int(targets)):
         raise InputError(f"--targets takes a positive number or all, not {targets!r}")
-    cells = verifying.verify(folder, targets=None if targets == "all" else int(targets), refresh=refresh, device=device)
+    count = None if targets == "all" else int(targets)
+    cells = verifying.verify(folder, targets=count, refresh=refresh, plugin=plugin, device=device)
     wrong = cells[~cells.ok]
     if len(wrong):
         emit(wrong.loc[:, (wrong != "").any()].to_markdown(index=False))

@@ -8,7 +8,9 @@ import secrets
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from site import getsitepackages, getusersitepackages
@@ -43,6 +45,22 @@ def code_digest(definition: Any) -> str:
     return digest(definition.__qualname__, sorted(m.digest for m in modules.values()), [f for f in files if f])
 
 
+def sources(definition: Any) -> dict[str, str]:
+    """A digest for each module that `code_digest` covers, to say later which of them changed."""
+    return {name or definition.__qualname__: module.digest[:12] for name, module in _modules(definition).items()}
+
+
+@cache
+def libraries(definition: Any) -> dict[str, str]:
+    """The versions of the installed libraries that those modules import."""
+    imported = {name.partition(".")[0] for module in _modules(definition).values() for name in module.imports}
+    versions = {}
+    for name in imported - sys.stdlib_module_names:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
+
+
 def files_named(value: Any, folder: Path | None = None) -> list[Path]:
     """The existing files that the texts in a value name, from the working folder or from `folder`."""
     if isinstance(value, dict | list | tuple):
@@ -66,7 +84,8 @@ def _modules(definition: Any) -> dict[str, _Module]:
         name = waiting.pop()
         if name not in modules and (name.partition(".")[0] in own or _is_users(name)) and (path := _source(name)):
             modules[name] = _parse(name, path)
-            waiting += modules[name].imports
+            # The package's own __init__ leads to every command, and none of those affects a result.
+            waiting += [imported for imported in modules[name].imports if imported != "harness"]
     return modules
 
 

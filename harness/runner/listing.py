@@ -8,11 +8,13 @@ import pandas as pd
 from harness import registry
 from harness.data.catalog import SOURCES
 from harness.errors import InputError
+from harness.plugin_files import Files, load_plugins
 from harness.runner.grid import PRESETS, load_grid
 
 
-def available() -> pd.DataFrame:
+def available(plugin: Files = None) -> pd.DataFrame:
     """Every plugin with its default settings, every data set and every preset. A broken plugin says what is wrong."""
+    load_plugins(plugin)
     return pd.DataFrame(_rows(), columns=["kind", "name", "description", "settings"])
 
 

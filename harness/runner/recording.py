@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import json
-import os
-import platform
-import traceback
-from importlib.metadata import version
-from pathlib import Path
+import sys
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from harness.errors import IllegalFlipsError, InputError, NotApplicableError
+from harness.errors import InputError
 from harness.graph import Flips
 from harness.records import Records
 from harness.runner.cells import Cell
+from harness.runner.failures import describe_failure
 from harness.runner.grid import Grid
 from harness.runner.keys import digest
+from harness.runner.manifest import Manifest
 from harness.runner.workshop import Workshop
 
 
@@ -28,38 +26,27 @@ class Recorder:
         self._rows: list[dict[str, Any]] = []
         self._outcomes: list[dict[str, np.ndarray]] = []
         self._flips: dict[str, pd.DataFrame] = {}
-        self._manifest: dict[str, Any] = {
-            "preset": name,
-            "grid": grid.model_dump(mode="json"),
-            "departures": grid.departures,
-            "versions": {"python": platform.python_version()}
-            | {package: version(package) for package in ("ghattack-harness", "torch", "numpy")},
-            "hardware": {
-                "platform": platform.platform(),
-                "cores": os.cpu_count(),
-                "threads": torch.get_num_threads(),
-                "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-            },
-        } | {section: {} for section in ("datasets", "notes", "plugins", "cells")}
+        self._manifest, self._shown = Manifest(name, grid, device), set[str]()
 
     def add(self, workshop: Workshop, cell: Cell) -> None:
         """Score a cell. One that cannot run gets a row with the reason, and the grid goes on."""
         name = digest(workshop.key(cell), cell.labels)
         row = cell.labels | {"cell": name, "split": workshop.grid.split, "split_size": len(workshop.split)}
-        self._describe(name, workshop, cell)
+        self._manifest.add(name, workshop.dataset, cell)
         try:
             row |= self._scores(name, workshop, cell) | {"status": "ok"}
         except InputError:
             raise
-        except Exception as error:
-            row["status"] = _status(error)
+        except (Exception, SystemExit) as error:
+            row["status"], trace = describe_failure(error, cell)
+            self._show(trace)
         self._rows.append(row)
 
     def records(self) -> Records:
         columns = self._outcomes[0] if self._outcomes else ()
         outcomes = pd.DataFrame({name: np.concatenate([part[name] for part in self._outcomes]) for name in columns})
         flips = pd.concat(self._flips.values()) if self._flips else pd.DataFrame()
-        return Records(pd.DataFrame(self._rows), outcomes, flips, self._manifest)
+        return Records(pd.DataFrame(self._rows), outcomes, flips, self._manifest.entries)
 
     def _scores(self, name: str, workshop: Workshop, cell: Cell) -> dict[str, Any]:
         scored, nodes = workshop.score(cell), workshop.nodes_for(cell.victim)
@@ -71,7 +58,6 @@ class Recorder:
         if cell.attack:
             key, made = workshop.flips_key(cell), workshop.flips(cell)
             row |= made.facts | {"flips": key, "diagnostics": json.dumps(made.facts["diagnostics"])}
-            row["access"] = cell.attack.settings.needs
             # Flips are made for the whole sample, even if this victim scores only the start of it.
             row["attack_seconds"] *= len(nodes) / len(workshop.nodes)
             if key not in self._flips:
@@ -79,25 +65,24 @@ class Recorder:
         self._outcomes.append(outcome | {"cell": np.full(len(nodes), name, dtype=object)})
         return row
 
-    def _describe(self, name: str, workshop: Workshop, cell: Cell) -> None:
-        dataset, manifest = workshop.dataset, self._manifest
-        manifest["datasets"][dataset.name] = {"fingerprint": dataset.fingerprint, "caveat": dataset.caveat}
-        specs = {role: getattr(cell, role) for role in ("victim", "attack", "surrogate", "defense", "links")}
-        manifest["cells"][name] = {role: spec.key for role, spec in specs.items() if spec}
-        for spec in filter(None, specs.values()):
-            if spec.key not in manifest["plugins"]:
-                manifest["plugins"][spec.key] = {"name": spec.name, "settings": spec.settings.model_dump(mode="json")}
-        if cell.attack and (note := cell.attack.settings.note):
-            variant = cell.labels["attack_variant"]
-            manifest["notes"][cell.attack.name + (f" ({variant})" if variant else "")] = note
+    def _show(self, trace: str) -> None:
+        """Once, however many cells share the fault."""
+        if trace and trace not in self._shown:
+            self._shown.add(trace)
+            print(trace, end="", file=sys.stderr)
+
+
+def hits(outcomes: Any) -> dict[str, Any]:
+    """For each score, which of a cell's targets count towards it. A flagged one counts with its clean prediction."""
+    before = np.asarray(outcomes["clean"] == outcomes["label"])
+    after = np.where(outcomes["flagged"], before, outcomes["attacked"] == outcomes["label"])
+    return {"clean_micro_f1": before, "micro_f1": after, "robust_accuracy": before & after}
 
 
 def accuracies(outcomes: Any) -> dict[str, float]:
-    """A cell's scores from its columns of outcomes. A flagged target counts with its clean prediction."""
-    before = outcomes["clean"] == outcomes["label"]
-    after = np.where(outcomes["flagged"], before, outcomes["attacked"] == outcomes["label"])
-    right = {"clean_micro_f1": before, "micro_f1": after, "robust_accuracy": before & after}
-    return {"targets": len(before)} | {name: 100 * hits.sum() / len(before) for name, hits in right.items()}
+    """A cell's scores from its columns of outcomes."""
+    count = len(outcomes["label"])
+    return {"targets": count} | {name: 100 * right.sum() / count for name, right in hits(outcomes).items()}
 
 
 def _listed(workshop: Workshop, flips: Flips) -> pd.DataFrame:
@@ -116,15 +101,3 @@ def _listed(workshop: Workshop, flips: Flips) -> pd.DataFrame:
             "tail_id": [dataset.ids_of(r.tail, [tail])[0] for r, tail in zip(relations, tails, strict=True)],
         }
     )
-
-
-def _status(error: Exception) -> str:
-    message = " ".join(str(error).split())
-    if isinstance(error, NotApplicableError):
-        return f"n/a: {message}"
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in message:
-        return "failed: out of memory"
-    if isinstance(error, IllegalFlipsError):
-        return f"failed: illegal flips: {message}"
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"failed: {type(error).__name__}: {message} ({Path(frame.filename).name}, line {frame.lineno})"

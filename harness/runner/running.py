@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,6 +15,8 @@ from rich.console import Console
 from harness import data
 from harness.errors import InputError
 from harness.graph import Dataset
+from harness.plugin_files import Files, load_plugins
+from harness.records import Records
 from harness.runner import store
 from harness.runner.cells import Cell, cells_of
 from harness.runner.grid import Grid, default_preset, load_grid
@@ -24,6 +26,7 @@ from harness.runner.workshop import Workshop
 
 Names = str | Sequence[str] | None
 Numbers = int | Sequence[int] | None
+Opening = Callable[[Grid, Dataset, int, Report], Workshop]
 
 
 def run(
@@ -39,6 +42,7 @@ def run(
     targets: int | str | None = None,
     split: str | None = None,
     set: Mapping[str, Any] | None = None,
+    plugin: Files = None,
     device: str = "auto",
     out: str | Path | None = None,
     dry_run: bool = False,
@@ -47,6 +51,7 @@ def run(
 
     With `out`, the records are written there. A `dry_run` computes nothing, and says which cells are cached.
     """
+    load_plugins(plugin)
     lists = {"datasets": dataset, "victims": victim, "attacks": attack, "defenses": defense, "settings": setting}
     lists_of_numbers = {"seeds": seed, "threat.budget": budget}
     changes: dict[str, Any] = {
@@ -56,23 +61,35 @@ def run(
     source = grid or default_preset(dataset)
     resolved = load_grid(source, {**(set or {}), **changes})
     cells, place = cells_of(resolved), pick_device(device)
-    datasets = {name: data.load(name).to(place) for name in resolved.datasets}
-    for cell in cells:
-        for relation in cell.threat.relations or ():
-            datasets[cell.dataset].graph.schema.relation_index(relation)
+    datasets = load_datasets(cells, place)
     if dry_run:
         return _plan(_workshops(resolved, cells, datasets, lambda title: lambda done: None))
     if out is not None:
-        _check_writable(Path(out).expanduser())
-    recorder = Recorder(Path(source).name, resolved, place)
-    with progress(len(cells)) as (report, advance):
-        for workshop, cell in _workshops(resolved, cells, datasets, report):
-            recorder.add(workshop, cell)
-            advance()
-    records = recorder.records()
+        check_writable(Path(out).expanduser())
+    records = score_cells(Path(source).name, resolved, cells, datasets)
     if out is not None and (earlier := records.write(out)):
         Console(stderr=True).print(f"The folder's earlier results are now in {earlier}", markup=False, soft_wrap=True)
     return records.results
+
+
+def load_datasets(cells: list[Cell], device: torch.device) -> dict[str, Dataset]:
+    """All before any work starts, so that a misspelt relation is refused at once."""
+    datasets = {name: data.load(name).to(device) for name in dict.fromkeys(cell.dataset for cell in cells)}
+    for cell in cells:
+        for relation in cell.threat.relations or ():
+            datasets[cell.dataset].graph.schema.relation_index(relation)
+    return datasets
+
+
+def score_cells(
+    name: str, grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], opening: Opening = Workshop
+) -> Records:
+    recorder = Recorder(name, grid, datasets[cells[0].dataset].graph.device)
+    with progress(len(cells)) as (report, advance):
+        for workshop, cell in _workshops(grid, cells, datasets, report, opening):
+            recorder.add(workshop, cell)
+            advance()
+    return recorder.records()
 
 
 def pick_device(name: str) -> torch.device:
@@ -92,10 +109,10 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _workshops(
-    grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], report: Report
+    grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], report: Report, opening: Opening = Workshop
 ) -> Iterator[tuple[Workshop, Cell]]:
     for (name, seed), group in groupby(cells, lambda cell: (cell.dataset, cell.seed)):
-        workshop = Workshop(grid, datasets[name], seed, report)
+        workshop = opening(grid, datasets[name], seed, report)
         yield from ((workshop, cell) for cell in group)
 
 
@@ -110,7 +127,7 @@ def _plan(work: Iterator[tuple[Workshop, Cell]]) -> pd.DataFrame:
     )
 
 
-def _check_writable(folder: Path) -> None:
+def check_writable(folder: Path) -> None:
     """Before hours of work, not after them."""
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,22 +11,25 @@ import torch
 from harness import data, registry
 from harness.contracts import Detector
 from harness.engine import oracle_logits
-from harness.errors import InputError
-from harness.graph import Flips
+from harness.graph import Flips, Graph
+from harness.plugin_files import Files, load_plugins
 from harness.records import Records
 from harness.runner import defending
 from harness.runner.cells import Spec
-from harness.runner.grid import Grid
+from harness.runner.manifest import recorded_grid, require_same_data
 from harness.runner.progress import progress
 from harness.runner.recording import accuracies
 from harness.runner.running import pick_device
 from harness.runner.workshop import Workshop
 from harness.settings import validated
 
+_SHOWN = ["dataset", "victim", "attack", "variant", "surrogate", "defense", "adaptive", "threat", "budget", "seed"]
 _ROUNDING = 1e-4  # two classes this close are a tie, which float32 may break either way
 
 
-def verify(folder: str | Path, *, targets: int | None = 100, refresh: int = 10, device: str = "auto") -> pd.DataFrame:
+def verify(
+    folder: str | Path, *, targets: int | None = 100, refresh: int = 10, plugin: Files = None, device: str = "auto"
+) -> pd.DataFrame:
     """A row per cell, whose `ok` says whether the records hold.
 
     `mismatches` counts, among the first `targets` (None for all), the stored predictions that the oracle
@@ -34,21 +37,16 @@ def verify(folder: str | Path, *, targets: int | None = 100, refresh: int = 10, 
     recomputing it changes, among the first `refresh`. That is information, and no failure.
     """
     records, place = Records.read(folder), pick_device(device)
-    if not {"grid", "datasets", "cells", "plugins"} <= set(records.manifest):
-        raise InputError(f"{folder}: run.json does not say how the cells were made")
-    grid, finished = validated(Grid, records.manifest["grid"], "grid."), records.results.query("status == 'ok'")
-    if finished.empty:
-        raise InputError(f"{folder} has no finished cell to verify")
+    load_plugins(plugin)
+    grid, finished = recorded_grid(records, folder, ("victim", "defense")), records.results.query("status == 'ok'")
     replay, rows = _Replay(records, targets, refresh), []
     with progress(len(finished)) as (report, advance):
         for (name, seed), cells in finished.groupby(["dataset", "seed"], sort=False):
             dataset = data.load(str(name)).to(place)
-            if dataset.fingerprint != records.manifest["datasets"][name]["fingerprint"]:
-                raise InputError(f"the flips in {folder} were made for other data than today's {name}")
+            require_same_data(records, str(name), dataset)
             workshop = Workshop(grid, dataset, int(seed), report)
             for cell in cells.to_dict("records"):
-                shown = ["dataset", "victim", "attack", "variant", "surrogate", "defense", "threat", "budget", "seed"]
-                rows.append({column: cell[column] for column in shown} | replay.check(workshop, cell))
+                rows.append({column: cell[column] for column in _SHOWN} | replay.check(workshop, cell))
                 advance()
     return pd.DataFrame(rows)
 
@@ -63,8 +61,6 @@ class _Replay:
         self._replayed: dict[tuple[object, ...], torch.Tensor] = {}
 
     def check(self, workshop: Workshop, cell: dict[Any, Any]) -> dict[str, Any]:
-        if cell["cell"] not in self.outcomes or cell["cell"] not in self.manifest["cells"]:
-            raise InputError(f"results.csv has a cell, {cell['cell']}, that the run's other files do not know")
         stored, device = self.outcomes[cell["cell"]], workshop.device
         victim, defense = self._spec("victim", cell), self._spec("defense", cell)
         assert victim is not None
@@ -73,7 +69,7 @@ class _Replay:
         nodes, clean, attacked = (
             torch.tensor(sample[c].tolist(), device=device) for c in ("node", "clean", "attacked")
         )
-        flips = self._flips(workshop, cell["flips"], nodes)
+        flips = stored_flips(self.flips.get(cell["flips"]), workshop.dataset.graph, nodes)
         if purifier:
             flips = defending.purified_flips(purifier.settings, workshop.public, flips)
 
@@ -104,15 +100,14 @@ class _Replay:
         settings = validated(registry.settings_class(plugin), stored["settings"], f"{kind}.{stored['name']}.")
         return Spec(stored["name"], plugin, settings)
 
-    def _flips(self, workshop: Workshop, name: str, nodes: torch.Tensor) -> Flips:
-        lists: dict[int, list[tuple[int, int, int]]] = {node: [] for node in nodes.tolist()}
-        if name in self.flips:
-            schema, stored = workshop.dataset.graph.schema, self.flips[name]
-            for node, relation, head, tail in stored[stored.node.isin(lists)][
-                ["node", "relation", "head", "tail"]
-            ].to_numpy():
-                lists[node].append((schema.relation_index(relation), head, tail))
-        return Flips.from_lists(list(lists.values()), workshop.device)
+
+def stored_flips(rows: pd.DataFrame | None, graph: Graph, nodes: torch.Tensor) -> Flips:
+    """One set's rows of flips.parquet, as the flips for these targets."""
+    lists: dict[int, list[tuple[int, int, int]]] = {node: [] for node in nodes.tolist()}
+    if rows is not None:
+        for node, relation, head, tail in rows.loc[rows.node.isin(lists), ["node", "relation", "head", "tail"]].values:
+            lists[node].append((graph.schema.relation_index(relation), head, tail))
+    return Flips.from_lists(list(lists.values()), graph.device)
 
 
 def _contradicts(logits: torch.Tensor, predictions: torch.Tensor) -> torch.Tensor:

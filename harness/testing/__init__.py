@@ -1,0 +1,12 @@
+"""For pytest: the checks that every plugin should pass, and a guard on a model's robustness."""
+
+import pytest
+
+pytest.register_assert_rewrite(*(f"{__name__}.{suite}" for suite in ("attacks", "defenses", "victims")))
+
+from harness.testing.attacks import AttackSuite  # noqa: E402
+from harness.testing.defenses import DefenseSuite  # noqa: E402
+from harness.testing.regression import assert_no_regression  # noqa: E402
+from harness.testing.victims import VictimSuite  # noqa: E402
+
+__all__ = ["AttackSuite", "DefenseSuite", "VictimSuite", "assert_no_regression"]

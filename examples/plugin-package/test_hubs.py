@@ -1,0 +1,5 @@
+from harness.testing import AttackSuite
+
+
+class TestHubs(AttackSuite):
+    plugin = "hubs"

@@ -1,0 +1,111 @@
+"""Runs a baseline's grid with today's code, and compares the two."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from harness.checking.differences import differences
+from harness.checking.judging import judge
+from harness.checking.pairing import pair_cells
+from harness.checking.replaying import replaying
+from harness.checking.reporting import write_junit
+from harness.errors import InputError, unknown
+from harness.plugin_files import Files, load_plugins
+from harness.records import Records
+from harness.runner.cells import cells_of
+from harness.runner.grid import Grid
+from harness.runner.manifest import recorded_grid
+from harness.runner.running import check_writable, load_datasets, pick_device, score_cells
+from harness.runner.workshop import Workshop
+
+Checkpoints = str | Path | Mapping[str, str | Path] | None
+
+
+def check(
+    baseline: str | Path,
+    *,
+    tolerance: float | None = None,
+    one_sided: bool = False,
+    checkpoint: Checkpoints = None,
+    replay: bool = False,
+    reuse: bool = False,
+    update: bool = False,
+    junit: str | Path | None = None,
+    plugin: Files = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """A row per cell and score, whose `ok` says whether it held. The options are the command's.
+
+    `checkpoint` is a file, or files by victim. The frame's `attrs["differences"]` lists what differs between the
+    runs' settings, source, data, versions and hardware.
+    """
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise InputError(f"the tolerance is a number of points from 0 up, not {tolerance}")
+    if replay and (one_sided or update):
+        raise InputError(f"--replay runs no attack, so it cannot go with {'--update' if update else '--one-sided'}")
+    before = Records.read(baseline)
+    load_plugins(plugin)
+    grid = _with_checkpoints(recorded_grid(before, baseline), checkpoint)
+    if junit:
+        check_writable(Path(junit).expanduser().parent)
+    after = _run_again(before, grid, device, replay, reuse)
+    pairs = pair_cells(before, after.results)
+    verdicts = judge(before, after, pairs, tolerance, one_sided)
+    updated = update and not (verdicts.verdict == "failed").any()
+    verdicts.attrs = {"differences": differences(before, after, pairs), "updated": updated, "notes": []}
+    if replay:
+        verdicts.attrs["notes"].append(
+            "This replayed the stored flips and ran no attack. It is no test of a changed model's robustness."
+        )
+    if updated:
+        earlier = after.write(baseline)
+        moved = f" The old one is in {earlier}." if earlier else ""
+        verdicts.attrs["notes"].append(f"Today's results are now the baseline.{moved}")
+    elif update:
+        verdicts.attrs["notes"].append("The baseline was not updated, because cells failed.")
+    if junit:
+        write_junit(verdicts, Path(junit).expanduser())
+    return verdicts
+
+
+def _run_again(before: Records, grid: Grid, device: str, replay: bool, reuse: bool) -> Records:
+    cells = cells_of(grid)
+    datasets = load_datasets(cells, pick_device(device))
+    opening = replaying(before, cells, datasets) if replay else Workshop
+    with nullcontext() if replay or reuse else _empty_cache():
+        return score_cells(before.manifest.get("preset", ""), grid, cells, datasets, opening)
+
+
+@contextmanager
+def _empty_cache() -> Iterator[None]:
+    """Keys miss an upgraded library, and a check that read the baseline's own entries could not fail."""
+    usual = os.environ.get("GHATTACK_CACHE")
+    with TemporaryDirectory(prefix="ghattack-check-") as folder:
+        os.environ["GHATTACK_CACHE"] = folder
+        try:
+            yield
+        finally:
+            del os.environ["GHATTACK_CACHE"]
+            os.environ.update({} if usual is None else {"GHATTACK_CACHE": usual})
+
+
+def _with_checkpoints(grid: Grid, checkpoint: Checkpoints) -> Grid:
+    if isinstance(checkpoint, str | Path):
+        if len(grid.victims) > 1:
+            raise InputError(f"say whose checkpoint it is, as VICTIM=FILE: the baseline has {', '.join(grid.victims)}")
+        checkpoint = {grid.victims[0]: checkpoint}
+    sweep = dict(grid.sweep)
+    for victim, file in (checkpoint or {}).items():
+        if victim not in grid.victims:
+            raise unknown("victim of the baseline", victim, grid.victims)
+        if not (path := Path(file).expanduser()).is_file():
+            raise InputError(f"the checkpoint {file} is not a file")
+        sweep[f"victim.{victim}.checkpoint"] = [str(path)]
+    return grid.model_copy(update={"sweep": sweep})

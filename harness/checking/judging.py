@@ -1,0 +1,135 @@
+"""Gives each score of a baseline a verdict."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from harness.checking import tolerances
+from harness.checking.differences import plugins_of
+from harness.checking.pairing import LABELS, Pair, Row, labels_of
+from harness.records import Records
+from harness.runner.recording import hits
+
+FINE = "same", "within tolerance", "better", "new", "n/a"
+_COLUMNS = [*LABELS, "score", "baseline", "today", "change", "tolerance", "basis", "verdict", "detail"]
+_ROUNDING = 0.006  # a spreadsheet may have saved the baseline's scores with two decimals
+_WORST_CASE = {
+    "attack": "worst-case",
+    "attack_variant": "",
+    "surrogate": "",
+    "surrogate_variant": "",
+    "adaptive": False,
+}
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """One score of one cell in both runs, with each target's part in it, by node id."""
+
+    labels: Row
+    score: str
+    baseline: float
+    today: float
+    before: pd.Series
+    after: pd.Series
+    retrained: bool
+
+
+def judge(before: Records, after: Records, pairs: list[Pair], tolerance: float | None, one_sided: bool) -> pd.DataFrame:
+    """A row for each score that can be compared, and one for each cell that cannot."""
+    scored = [all(row and row["status"] == "ok" for row in pair) for pair in pairs]
+    rows = [_unscored(pair) for pair, ok in zip(pairs, scored, strict=True) if not ok]
+    comparisons = list(_comparisons(before, after, [pair for pair, ok in zip(pairs, scored, strict=True) if ok]))
+    if one_sided:
+        comparisons = list(_worst_cases(comparisons))
+    if comparisons:
+        baselines = pd.DataFrame([c.labels | {"score": c.score, "baseline": c.baseline} for c in comparisons])
+        for comparison, spread in zip(comparisons, tolerances.over_seeds(baselines), strict=True):
+            rows.append(_verdict(comparison, _limits(comparison, tolerance, spread, len(comparisons), one_sided)))
+    verdicts = pd.DataFrame(rows, columns=_COLUMNS).fillna({"score": "", "basis": "", "detail": ""})
+    if one_sided:
+        verdicts.loc[(verdicts.verdict == "drift") & (verdicts.change > 0), "verdict"] = "better"
+    return verdicts.assign(ok=verdicts.verdict.isin(FINE))
+
+
+def _unscored(pair: Pair) -> Row:
+    before, after = pair
+    was_scored, status = before is not None and before["status"] == "ok", after["status"] if after else ""
+    if status.startswith("failed"):
+        verdict, detail = "failed", status.removeprefix("failed: ")
+    elif was_scored or not after:
+        verdict, detail = "missing", status or "today's grid has no such cell"
+    else:
+        verdict, detail = ("new", "the baseline has no score") if status == "ok" else ("n/a", status)
+    return _labels(before or after or {}) | {"verdict": verdict, "detail": detail}
+
+
+def _comparisons(before: Records, after: Records, pairs: list[Any]) -> Iterator[_Comparison]:
+    outcomes = [dict(list(run.outcomes.set_index("node_id").groupby("cell"))) for run in (before, after)]
+    old, new = before.manifest, after.manifest
+    elsewhere = any(old[part] != new[part] for part in ("versions", "hardware")) or new["hardware"]["device"] != "cpu"
+    for first, second in pairs:
+        was, now = outcomes[0][first["cell"]], outcomes[1][second["cell"]]
+        earlier, later = plugins_of(before, first), plugins_of(after, second)
+        trained = [r for r in ("victim", "surrogate") if r in later and not later[r]["settings"].get("checkpoint")]
+        redone = elsewhere or old.get("harness") != new["harness"] or not was.clean.equals(now.clean)
+        retrained = [role for role in trained if redone or earlier[role]["key"] != later[role]["key"]]
+        parts = [pd.DataFrame(hits(run) | {"detections": run.flagged}, index=run.index) for run in (was, now)]
+        for score in _scores_of(second):
+            # Attacks train too, and other hardware rounds their gradients otherwise.
+            noisy = "victim" in retrained if score == "clean_micro_f1" else bool(retrained) or elsewhere
+            yield _Comparison(
+                _labels(first), score, first[score], second[score], parts[0][score], parts[1][score], noisy
+            )
+
+
+def _scores_of(row: Row) -> list[str]:
+    """Those that no other cell repeats. A detector leaves the clean score alone, and a purifier does not."""
+    if row["attack"] == "none":
+        return ["clean_micro_f1"]
+    own = "clean_micro_f1" if pd.isna(row["detections"]) else "detections"
+    return ["micro_f1", "robust_accuracy", *([own] if row["defense"] else [])]
+
+
+def _worst_cases(comparisons: list[_Comparison]) -> Iterator[_Comparison]:
+    """Each model's clean accuracy, and the share of its targets that survive every attack."""
+    groups = defaultdict(list)
+    for one in comparisons:
+        if one.score in ("clean_micro_f1", "robust_accuracy"):
+            labels = one.labels | _WORST_CASE | ({"attack": "none"} if one.score == "clean_micro_f1" else {})
+            groups[labels_of(labels, LABELS)].append(replace(one, labels=labels))
+    for group in groups.values():
+        before = pd.concat([one.before for one in group], axis=1).all(axis=1)
+        after = pd.concat([one.after for one in group], axis=1).all(axis=1)
+        labels, retrained = group[0].labels, any(one.retrained for one in group)
+        yield _Comparison(labels, group[0].score, 100 * before.mean(), 100 * after.mean(), before, after, retrained)
+
+
+def _limits(one: _Comparison, given: float | None, spread: float, tests: int, one_sided: bool) -> dict[str, float]:
+    """The tolerances that apply, by where they come from."""
+    if given is not None:
+        return {"given": given}
+    if set(one.before.index) != set(one.after.index):
+        return {}
+    limits = {"paired test": tolerances.paired(one.before, one.after, tests, one_sided)}
+    return limits | ({"retraining": spread} if one.retrained else {})
+
+
+def _verdict(one: _Comparison, limits: dict[str, float]) -> Row:
+    change = one.today - one.baseline
+    row = one.labels | {"score": one.score, "baseline": one.baseline, "today": one.today, "change": change}
+    if not limits:
+        return row | {"verdict": "unpaired", "detail": "the runs have different targets: give a tolerance"}
+    basis = max(limits, key=limits.__getitem__)
+    held = "same" if abs(change) <= _ROUNDING else "within tolerance"
+    verdict = held if abs(change) <= limits[basis] + _ROUNDING else "drift"
+    return row | {"tolerance": limits[basis], "basis": basis, "verdict": verdict}
+
+
+def _labels(row: Row) -> Row:
+    return {column: row[column] for column in LABELS}

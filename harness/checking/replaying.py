@@ -1,0 +1,58 @@
+"""Scores a baseline's stored flips with today's victims and defenses."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import pandas as pd
+
+from harness.checking.pairing import pair_cells
+from harness.errors import NotApplicableError
+from harness.graph import Dataset
+from harness.records import Records
+from harness.runner.cells import Cell
+from harness.runner.grid import Grid
+from harness.runner.manifest import require_same_data
+from harness.runner.progress import Report
+from harness.runner.running import Opening
+from harness.runner.verifying import stored_flips
+from harness.runner.workshop import Workshop
+from harness.tensor_file import Entry
+
+
+def replaying(baseline: Records, cells: list[Cell], datasets: dict[str, Dataset]) -> Opening:
+    """What opens workshops that run no attack."""
+    for cell in cells:
+        require_same_data(baseline, cell.labels["dataset"], datasets[cell.dataset])
+    planned = pd.DataFrame([{"adaptive": False} | cell.labels | {"plan": cell} for cell in cells])
+    sets = dict(list(baseline.flips.groupby("flips")))
+    stored = {
+        after["plan"]: sets.get(before["flips"])
+        for before, after in pair_cells(baseline, planned)
+        if before and after and before["flips"]
+    }
+    return partial(_Replaying, stored)
+
+
+class _Replaying(Workshop):
+    def __init__(
+        self, stored: dict[Cell, pd.DataFrame | None], grid: Grid, dataset: Dataset, seed: int, report: Report
+    ) -> None:
+        super().__init__(grid, dataset, seed, report)
+        self._stored, self._scored = stored, dict[str, Entry]()
+        self._rows: dict[str, pd.DataFrame | None] = {}
+
+    def flips(self, cell: Cell) -> Entry:
+        # A detector asks for its undefended twin, which is another object with the same key.
+        if (key := self.flips_key(cell)) not in self._rows:
+            raise NotApplicableError("the baseline has no flips for this cell")
+        flips = stored_flips(self._rows[key], self.dataset.graph, self.nodes)
+        return Entry({"flips": flips.triples}, {"attack_seconds": 0.0, "diagnostics": {}})
+
+    def score(self, cell: Cell) -> Entry:
+        """Past the cache, whose entry under this key is for the flips that today's attack makes."""
+        if cell in self._stored:
+            self._rows[self.flips_key(cell)] = self._stored[cell]
+        if (key := self.key(cell)) not in self._scored:
+            self._scored[key] = self._score(cell)
+        return self._scored[key]

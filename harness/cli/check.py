@@ -1,0 +1,56 @@
+"""ghattack check"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from harness.cli.options import Device, Plugins
+from harness.cli.output import emit
+from harness.errors import InputError
+
+
+def check(
+    baseline: Annotated[Path, Argument(metavar="BASELINE", help="An earlier run's folder.")],
+    tolerance: Annotated[
+        float | None, Option(metavar="POINTS", help="How far a score may move. Default: from the outcomes.")
+    ] = None,
+    one_sided: Annotated[
+        bool, Option("--one-sided", help="Fail only if clean accuracy or the worst case over the attacks falls.")
+    ] = False,
+    checkpoint: Annotated[
+        list[str] | None, Option(metavar="[VICTIM=]FILE", help="Load these weights in place of training.")
+    ] = None,
+    replay: Annotated[bool, Option("--replay", help="Only re-score the stored flips.")] = False,
+    reuse: Annotated[bool, Option("--reuse", help="Use and fill the cache. Default: compute everything.")] = False,
+    update: Annotated[bool, Option("--update", help="Make today's results the baseline.")] = False,
+    junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Also write JUnit XML.")] = None,
+    plugin: Plugins = None,
+    device: Device = "auto",
+) -> int:
+    """Run an earlier run's grid with today's code, and exit with 1 on drift."""
+    from harness.checking import gate, reporting
+
+    verdicts = gate.check(
+        baseline,
+        tolerance=tolerance,
+        one_sided=one_sided,
+        checkpoint=_checkpoints(checkpoint or []),
+        replay=replay,
+        reuse=reuse,
+        update=update,
+        junit=junit,
+        plugin=plugin,
+        device=device,
+    )
+    emit(reporting.as_text(verdicts))
+    return int(not (verdicts.ok.all() or verdicts.attrs["updated"]))
+
+
+def _checkpoints(texts: list[str]) -> str | dict[str, str]:
+    # Trainers write names such as epoch=9.ckpt, so a file that exists is never split.
+    if len(texts) == 1 and ("=" not in texts[0] or Path(texts[0]).exists()):
+        return texts[0]
+    if not all("=" in text for text in texts):
+        raise InputError("give each of several checkpoints as --checkpoint VICTIM=FILE")
+    return dict(text.split("=", 1) for text in texts)

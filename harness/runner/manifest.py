@@ -1,0 +1,103 @@
+"""run.json: how a run's cells were made, in enough detail to make them again and to say what has changed."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness import registry
+from harness.errors import InputError
+from harness.graph import Dataset
+from harness.plugin_files import file_of
+from harness.records import Records
+from harness.runner.cells import Cell, Spec
+from harness.runner.grid import Grid
+from harness.runner.keys import code_digest, digest, files_named, libraries, sources
+from harness.runner.workshop import Workshop
+from harness.settings import validated
+
+KIND_OF_ROLE = {"victim": "victim", "attack": "attack", "surrogate": "victim", "defense": "defense", "links": "links"}
+_PACKAGES = "ghattack-harness", "torch", "numpy", "scipy", "scikit-learn"
+_TABLES = "grid", "versions", "hardware", "source", "datasets", "plugins", "cells"
+
+
+class Manifest:
+    def __init__(self, name: str, grid: Grid, device: torch.device) -> None:
+        self.entries: dict[str, Any] = {
+            "preset": name,
+            "grid": grid.model_dump(mode="json"),
+            "departures": grid.departures,
+            "versions": {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES},
+            "hardware": {
+                "platform": platform.platform(),
+                "instructions": torch.backends.cpu.get_cpu_capability(),
+                "cores": os.cpu_count(),
+                "threads": torch.get_num_threads(),
+                "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            },
+            "harness": code_digest(Workshop),
+            "source": dict(sorted(sources(Workshop).items())),
+        } | {section: {} for section in ("datasets", "notes", "plugins", "cells")}
+
+    def add(self, name: str, dataset: Dataset, cell: Cell) -> None:
+        entries, specs = self.entries, specs_of(cell)
+        entries["datasets"][cell.labels["dataset"]] = {"fingerprint": dataset.fingerprint, "caveat": dataset.caveat}
+        entries["cells"][name] = {role: spec.key for role, spec in specs.items()}
+        for role, spec in specs.items():
+            if spec.key not in entries["plugins"]:
+                self._add_plugin(KIND_OF_ROLE[role], spec)
+        if cell.attack and (note := cell.attack.settings.note):
+            variant = cell.labels["attack_variant"]
+            entries["notes"][cell.attack.name + (f" ({variant})" if variant else "")] = note
+
+    def _add_plugin(self, kind: Any, spec: Spec) -> None:
+        values = spec.settings.model_dump()
+        self.entries["plugins"][spec.key] = {
+            "kind": kind,
+            "name": spec.name,
+            "file": file_of(kind, spec.name),
+            "settings": spec.settings.model_dump(mode="json"),
+            "contents": {
+                name: digest(named)
+                for name, value in values.items()
+                if (named := value if isinstance(value, Path) else files_named(value))
+            },
+        }
+        borrowed = [registry.load("victim", name) for name in getattr(spec.settings, "uses_victims", ())]
+        for plugin in (spec.plugin, *borrowed):
+            self.entries["source"] |= sorted(sources(plugin).items())
+            self.entries["versions"] |= sorted(libraries(plugin).items())
+
+
+def specs_of(cell: Cell) -> dict[str, Spec]:
+    return {role: spec for role in KIND_OF_ROLE if (spec := getattr(cell, role))}
+
+
+def recorded_grid(records: Records, folder: str | Path, kinds: Sequence[registry.Kind] = registry.KINDS) -> Grid:
+    """The grid of a run that can be made again. Its plugins of these kinds must be loaded already."""
+    manifest = records.manifest
+    if not all(isinstance(manifest.get(name), dict) for name in _TABLES):
+        raise InputError(f"{folder}: run.json does not say how the cells were made")
+    finished = records.results.cell[records.results.status == "ok"]
+    if finished.empty:
+        raise InputError(f"{folder} has no finished cell")
+    if strays := set(finished) - (set(records.outcomes.cell) & set(manifest["cells"])):
+        raise InputError(f"results.csv has a cell, {min(strays)}, that the run's other files do not know")
+    for plugin in manifest["plugins"].values():
+        if plugin.get("file") and plugin["kind"] in kinds and plugin["name"] not in registry.names(plugin["kind"]):
+            raise InputError(
+                f"{folder} used the {plugin['kind']} {plugin['name']!r} from {plugin['file']}. A run's folder never "
+                f"loads code, so if you trust that file, pass it again: --plugin {plugin['file']}"
+            )
+    return validated(Grid, manifest["grid"], "grid.")
+
+
+def require_same_data(records: Records, name: str, dataset: Dataset) -> None:
+    if dataset.fingerprint != records.manifest["datasets"].get(name, {}).get("fingerprint"):
+        raise InputError(f"the stored flips were made for other data than today's {name}")
