@@ -39,6 +39,8 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ghattack",
     "pdf.fonttype": 42,
+    "savefig.bbox": "tight",
+    "savefig.pad_inches": 0.04,
     "figure.constrained_layout.use": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
