@@ -115,6 +115,12 @@ def test_a_fault_is_named(load, name, text, message):
         load({name: text})
 
 
+def test_a_row_of_totals_a_stray_class_and_an_empty_relation_show_in_the_notes(load):
+    notes = load({"nodes/paper.csv": PAPERS + "Total,ML.,,4.75,3\n", "edges/cites.csv": "paper,paper\n"}).notes
+    assert "paper nodes without edges: 3, the last being Total" in notes
+    assert {"the 3 classes are DB (2), ML (2), ML. (1)", "cites has no edges"} <= set(notes)
+
+
 def test_options_settle_what_is_ambiguous(load):
     clean = load()
     changes = {"nodes/paper.csv": PAPERS.replace("é,", "é,NA"), "nodes/author.csv": "id,Bio\nann,short\nbob,tall\n"}

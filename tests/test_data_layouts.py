@@ -181,8 +181,10 @@ def test_freebase_from_a_small_file_of_its_schema(dgl, folder, tmp_path, monkeyp
     assert data.load("freebase-noise").fingerprint == data.noised(data.load("freebase")).fingerprint
 
 
-def test_a_file_that_is_no_dgl_graph(dgl, folder):
-    (folder / "graph.bin").write_text("not a graph at all, but long enough")
+@pytest.mark.parametrize("kept", [0, 5000, -60, -40])
+def test_a_cut_off_dgl_file(dgl, folder, kept):
+    dgl.save_graphs(str(folder / "graph.bin"), [data.to_dgl(demo.generate(30))])
+    (folder / "graph.bin").write_bytes((folder / "graph.bin").read_bytes()[:kept])
     with pytest.raises(InputError, match=r"graph.bin: cannot be read"):
         data.load(folder)
 

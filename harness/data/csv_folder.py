@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import PurePath
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,8 @@ def draft(files: Files, options: Options) -> Draft:
     if strays := set(options.types) - set(sheets):
         raise unknown("node type", min(strays), sheets)
     nodes = {kind: _Nodes(Sheet(sheets[kind]), options) for kind in dict.fromkeys([*options.types, *sheets])}
-    target = target_among(*([k for k, n in nodes.items() if n.has(column)] for column in ("label", "split")), options)
+    labelled, with_split = ([kind for kind in nodes if nodes[kind].has(column)] for column in ("label", "split"))
+    target = target_among(labelled, with_split, options)
     notes: list[str] = []
     edges = dict(
         _edges(name, Sheet(file), nodes, options, notes) for name, file in _named(files, "edges/", "relations").items()
@@ -72,7 +74,9 @@ class _Nodes:
         self.feature_columns = [at for heading, at in self._at.items() if heading not in no_features]
         self.ids = self._text("id")
         sheet.require(pc.not_equal(self.ids, ""), self.ids, "the id is empty")
-        sheet.require(pc.invert(pc.match_substring(self.ids, "\n")), self.ids, "the id {} has an unclosed quote")
+        sheet.require(
+            pc.invert(pc.match_substring(self.ids, "\n")), self.ids, "the id {} has a line break or an unclosed quote"
+        )
         first_use = pc.index_in(self.ids, self.ids)
         sheet.require(pc.equal(first_use, np.arange(len(self.ids))), self.ids, "the id {} is on an earlier line too")
 
@@ -97,7 +101,7 @@ class _Nodes:
         within_limit("classes", len(found))
         spellings: dict[str, str] = {}
         for name in found:
-            if cause := _fault_of_label(name, spellings.setdefault(name.lower(), name), options):
+            if cause := _fault_of_label(name, spellings.setdefault(normalize("NFKC", name).lower(), name), options):
                 raise self._sheet.error(pc.index(column, name).as_py(), cause)
         whole_numbers = all(re.fullmatch(r"\d{1,18}", name) for name in found)
         names = list(options.classes) or (sorted(found, key=int) if whole_numbers else sorted(found))
@@ -121,9 +125,11 @@ def _fault_of_label(name: str, first_spelling: str, options: Options) -> str | N
     if options.classes:
         return None if name in options.classes else f"the label {name!r} is not among the classes of dataset.toml"
     if "\n" in name:
-        return f"the label {name[:60]!r} has an unclosed quote"
+        return f"the label {name[:60]!r} has a line break or an unclosed quote"
     if name != first_spelling:
-        return f"the labels {first_spelling!r} and {name!r} differ only in case: spell them alike, or set classes"
+        return (
+            f"the labels {first_spelling!r} and {name!r} differ only in case or form: spell them alike, or set classes"
+        )
     if name.lower() in _MAYBE_NO_LABEL:
         return f'{name!r} may be a class or no label: set classes, or unlabelled = ["{name}"], in dataset.toml'
     return None

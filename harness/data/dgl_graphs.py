@@ -1,5 +1,6 @@
 """To and from DGL's heterographs."""
 
+import mmap
 import os
 import shutil
 from importlib import import_module
@@ -21,6 +22,8 @@ from harness.graph import Dataset, Graph
 
 if TYPE_CHECKING:
     import dgl
+
+_DAMAGED = "cannot be read: it is cut off, or dgl.save_graphs did not write it"
 
 
 def graph_to_dgl(graph: Graph) -> "dgl.DGLGraph":
@@ -54,10 +57,21 @@ def draft(files: Files, options: Options) -> Draft:
     with reading(files["graph.bin"]), TemporaryDirectory(dir=scratch, prefix=".partial-") as folder:
         with files["graph.bin"].open("rb") as stream, (copy := Path(folder, "graph.bin")).open("wb") as target:
             shutil.copyfileobj(stream, target)
-        graphs, _ = library.load_graphs(str(copy))
+        try:
+            graphs, _ = library.load_graphs(str(copy))
+        except library.DGLError as error:
+            raise InputError(_DAMAGED) from error
         if len(graphs) != 1:
             raise InputError(f"holds {len(graphs)} graphs, not one")
+        _check_ending(copy, graphs[0].etypes[-1].encode())
         return _draft(graphs[0], options)
+
+
+def _check_ending(path: Path, last_name: bytes) -> None:
+    """The relations' names come last, each after its length, and DGL does not notice if they are cut short."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if not last_name or content.rfind(len(last_name).to_bytes(8, "little") + last_name) < 0:
+            raise InputError(_DAMAGED)
 
 
 def read_freebase(path: Path) -> Dataset:

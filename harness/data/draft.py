@@ -34,7 +34,7 @@ class Draft:
         notes = [] if options.target else [f"the target type is {self.target}"]
         directions = Directions(self.counts, self.edges, self.ids, options)
         graph = Graph(self.counts, directions.edges, self.features)
-        notes += self.notes + directions.notes
+        notes += self.notes + directions.notes + self._census(graph)
         if options.metapaths is None:
             paths = metapaths.inferred(graph, self.target, notes)
         else:
@@ -42,8 +42,25 @@ class Draft:
         split = completed_split(self.labels, self.split, options.seed, notes)
         classes = len(self.class_names) or int(self.labels.max()) + 1
         graph = replace(graph, metapaths=paths)
-        extras = options.caveat, self.ids, self.class_names, notes
-        return checked(Dataset(name, graph, self.target, classes, self.labels, *split, *extras))
+        dataset = Dataset(name, graph, self.target, classes, self.labels, *split, options.caveat, self.ids)
+        return checked(replace(dataset, class_names=self.class_names, notes=notes))
+
+    def _census(self, graph: Graph) -> list[str]:
+        """Where a misspelt label, a row of totals or a forgotten file would show."""
+        sizes = self.labels[self.labels >= 0].bincount(minlength=len(self.class_names)).tolist()
+        classes = [
+            f"{name} ({size:,})" for name, size in zip(self.class_names or range(len(sizes)), sizes, strict=False)
+        ]
+        notes = [f"the {len(sizes)} classes are {', '.join(classes[:20])}" + (", ..." if len(sizes) > 20 else "")]
+        alone = {kind: torch.ones(count, dtype=torch.bool) for kind, count in self.counts.items()}
+        for relation, (heads, tails) in graph.edges.items():
+            alone[relation.head][heads] = alone[relation.tail][tails] = False
+            notes += [] if len(heads) else [f"{relation.name} has no edges"]
+        for kind, mask in alone.items():
+            if nodes := mask.nonzero()[-1:, 0].tolist():
+                last = self.ids[kind][nodes[0]] if kind in self.ids else nodes[0]
+                notes.append(f"{kind} nodes without edges: {int(mask.sum()):,}, the last being {last}")
+        return notes
 
     def _check_size(self) -> None:
         within_limit("node types", len(self.counts))

@@ -49,7 +49,8 @@ def draft_of(
 ) -> Draft:
     """From the attributes of each node type, under the names that PyG, DGL and OpenHGNN give them."""
     roles = {kind: _by_role(kind, stored, options) for kind, stored in attributes.items()}
-    target = target_among(*([kind for kind in roles if role in roles[kind]] for role in ("labels", "train")), options)
+    labelled, with_split = ([kind for kind in roles if role in roles[kind]] for role in ("labels", "train"))
+    target = target_among(labelled, with_split, options)
     features = {kind: _features(found["features"]) for kind, found in roles.items() if "features" in found}
     split = {part: _members(roles[target][part], counts[target]) for part in PARTS if part in roles[target]}
     listed = {Relation(name, head, tail): pairs.cpu() for (head, name, tail), pairs in edges.items()}

@@ -37,7 +37,8 @@ class Layout(NamedTuple):
         digest = hashlib.sha256()
         for name, file in sorted(self.files.items()):
             with reading(file), file.open("rb") as stream:
-                digest.update(f"{name}\0{file.name}\0".encode() + hashlib.file_digest(stream, "sha256").digest())  # type: ignore[arg-type]
+                contents = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+            digest.update(ascii((name, file.name, contents)).encode())
         return digest.hexdigest()
 
 
@@ -68,8 +69,8 @@ def layout_of(path: Path) -> Layout:
         elif path.is_file() and path.suffix.lower() == ".zip":
             layout = _in_folder(zipfile.Path(path))
         elif path.is_file() and path.suffix.lower() == ".bin":
-            options = path.with_name(OPTIONS)
-            layout = Layout("dgl_graphs", {"graph.bin": path} | ({OPTIONS: options} if options.is_file() else {}))
+            files: Files = {"graph.bin": path, OPTIONS: path.with_name(OPTIONS)}
+            layout = Layout("dgl_graphs", {name: file for name, file in files.items() if file.is_file()})
         else:
             raise InputError("a data set is a folder, a .zip of one, or a DGL .bin file")
         within_limit("bytes", sum(map(_size, layout.files.values())))

@@ -41,8 +41,8 @@ def draft(files: Files, options: Options) -> Draft:
             raise InputError(f"no node type has {len(labels):,} nodes, one for each label")
     target = target_among(fitting, (), options)
     split = {}
-    if file := files.get("train_val_test_idx.npz"):
-        with reading(file), np.load(_archive(file)) as parts:
+    if given := files.get("train_val_test_idx.npz"):
+        with reading(given), np.load(_archive(given)) as parts:
             split = {part: torch.from_numpy(parts[f"{part}_idx"].astype(np.int64)) for part in PARTS}
     return Draft(numbering.counts, edges, features, target, labels, split, numbering.ids, notes=notes)
 

@@ -1,5 +1,7 @@
 """Meta-paths for a graph that comes without any. Their sizes are bounded from degrees, without building them."""
 
+from collections.abc import Sequence
+
 import torch
 
 from harness.graph import Graph, MetaPath
@@ -27,7 +29,7 @@ def inferred(graph: Graph, target: str, notes: list[str]) -> dict[str, list[str]
     return paths
 
 
-def _affordable(graph: Graph, ways_out: list[MetaPath], most: int, notes: list[str]) -> list[MetaPath]:
+def _affordable(graph: Graph, ways_out: Sequence[MetaPath], most: int, notes: list[str]) -> list[MetaPath]:
     """The smallest of the paths that are neither empty nor too large, in the schema's order."""
     sizes = dict(_there_and_back(graph, out) for out in ways_out)
     fitting = sorted((path for path, size in sizes.items() if 0 < size <= MOST_PAIRS), key=sizes.__getitem__)
@@ -62,5 +64,5 @@ def _name(path: MetaPath, paths: list[MetaPath]) -> str:
     def initials(steps: MetaPath) -> str:
         return "".join(kind[:1] for kind in (steps[0].receiver, *(step.sender for step in steps))).upper()
 
-    clashes = sum(initials(other) == initials(path) for other in paths) > 1
-    return f"{initials(path)}{paths.index(path) + 1}" if clashes else initials(path)
+    alike = [other for other in paths if initials(other) == initials(path)]
+    return f"{initials(path)}{alike.index(path) + 1}" if len(alike) > 1 else initials(path)
