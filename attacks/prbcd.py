@@ -21,7 +21,7 @@ class PRBCD(Attack):
 
     epochs: PositiveInt = 40
     block: PositiveInt = 24
-    lr: PositiveFloat = 0.3
+    lr: PositiveFloat = 1.0
     samples: NonNegativeInt = 19
 
     def perturb(self, task: Task, targets: Targets) -> Flips:

@@ -62,13 +62,19 @@ def shortlist(task: Task, targets: Targets, rivals: Tensor, made: Flips, effort:
     widths = [*candidates.widths[: candidates.own], *[sum(candidates.widths[candidates.own :])] * away]
     picks = [candidates.flips(_own_edges(candidates, size))]
     for share, scores in _rankings(candidates, rivals, stream):
-        count, start = math.ceil(share * size / len(widths)), 0
-        for part in scores.add_(candidates.barred).split(widths, dim=1):
+        start, counts = 0, _shared_out(math.ceil(share * size), widths[: candidates.own], away)
+        for count, part in zip(counts, scores.add_(candidates.barred).split(widths, dim=1), strict=True):
             best, columns = part.topk(min(count * (_OVERSAMPLING if task.shield.purify else 1), part.shape[1]))
             flips = _passing(task, candidates.flips((start + columns).masked_fill_(best.isinf(), -1)))
             picks.append(flips.where(flips.used.cumsum(1) <= count))
             start += part.shape[1]
     return sum(picks[1:], _passing(task, picks[0]))
+
+
+def _shared_out(size: int, widths: list[int], away: bool) -> list[int]:
+    """Equal counts for the target's relations, and all that they leave for the pairs away from it."""
+    counts = [min(width, math.ceil(size / (len(widths) + away))) for width in widths]
+    return counts + [max(1, size - sum(counts))] * away
 
 
 def _rankings(candidates: Candidates, rivals: Tensor, stream: int) -> list[tuple[float, Tensor]]:

@@ -15,7 +15,7 @@ from harness.graph import Flips
 
 
 class Ensemble(Model):
-    """Its logits are the mean of the members', squashed so that fooling one utterly cannot make up for the rest."""
+    """Its logits are the mean of the members'."""
 
     def __init__(self, members: Sequence[Model]) -> None:
         self.members, self.passes = members, 0
@@ -51,5 +51,4 @@ class Ensemble(Model):
 
 
 def _combined(logits: Iterable[Tensor]) -> Tensor:
-    z = torch.stack(list(logits))
-    return (z - z.mean(-1, keepdim=True)).asinh().mean(0)
+    return torch.stack(list(logits)).mean(0)
