@@ -66,8 +66,8 @@ def test_a_plain_rerun_is_quiet_and_exact(base, capfd):
 
 
 def test_another_thread_count_is_named_and_quiet():
-    threads, changes = torch.get_num_threads(), {"attack.ghattack.steps": 10, "attack.ghattack.delta": 0}
-    options = QUICK | {"victim": "hgt", "attack": "ghattack", "set": changes | {"victim.hgt.epochs": 10}}
+    threads, changes = torch.get_num_threads(), {"attack.ghattack.steps": 2, "attack.ghattack.delta": 0}
+    options = QUICK | {"victim": "hgt", "attack": "ghattack", "set": changes | {"victim.hgt.epochs": 4}}
     try:
         torch.set_num_threads(1)
         harness.run(**options, out="base")
@@ -77,6 +77,20 @@ def test_another_thread_count_is_named_and_quiet():
         torch.set_num_threads(threads)
     assert verdicts.ok.all() and set(verdicts.basis) <= {"retraining", "paired test"}
     assert (verdicts.tolerance >= 2).all() and verdicts.attrs["differences"]["hardware"] == ["threads: 1 -> 2"]
+
+
+def test_three_points_are_drift_on_the_same_machine_and_noise_on_another():
+    harness.run(**QUICK | {"targets": "all"}, out="base")
+    records = Records.read("base")
+    outcomes, results = records.outcomes, records.results
+    broken = outcomes.query("label == clean != attacked").index[:11]
+    outcomes.loc[broken, "attacked"] = outcomes.label[broken]
+    results.loc[1, ["micro_f1", "robust_accuracy"]] += 100 * 11 / results.targets[1]
+    records.write("base")
+    assert wrong(harness.check("base", reuse=True), "verdict", "basis") == {("drift", "paired test")}
+    records.manifest["hardware"]["threads"] += 1
+    records.write("base")
+    assert harness.check("base", reuse=True).verdict.tolist() == ["same", "within tolerance", "within tolerance"]
 
 
 def test_a_weakened_attack_fires_though_the_cache_has_its_old_flips(base, monkeypatch, capfd):
@@ -177,7 +191,7 @@ def test_one_sided_fires_when_only_the_worst_case_falls(monkeypatch):
 @pytest.mark.parametrize("one_sided", [False, True])
 @pytest.mark.parametrize("tests", [1, 40])
 def test_the_paired_tolerance_is_mcnemars_exact_test(tests, one_sided):
-    for fell, rose in [(fell, rose) for rose in (0, 3, 20) for fell in range(rose + 1, rose + 30)]:
+    for fell, rose in [(least + more, least) for least in (0, 3, 20) for more in range(1, 30)]:
         before = pd.Series([True] * fell + [False] * rose + [True] * 50)
         after = pd.Series([False] * fell + [True] * rose + [True] * 50)[::-1]
         p = binomtest(fell, fell + rose, alternative="greater" if one_sided else "two-sided").pvalue

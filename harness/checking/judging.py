@@ -51,7 +51,7 @@ def judge(before: Records, after: Records, pairs: list[Pair], tolerance: float |
         baselines = pd.DataFrame([c.labels | {"score": c.score, "baseline": c.baseline} for c in comparisons])
         for comparison, spread in zip(comparisons, tolerances.over_seeds(baselines), strict=True):
             rows.append(_verdict(comparison, _limits(comparison, tolerance, spread, len(comparisons), one_sided)))
-    verdicts = pd.DataFrame(rows, columns=_COLUMNS).fillna({"score": "", "basis": "", "detail": ""})
+    verdicts = pd.DataFrame([{"score": "", "basis": "", "detail": ""} | row for row in rows], columns=_COLUMNS)
     if one_sided:
         verdicts.loc[(verdicts.verdict == "drift") & (verdicts.change > 0), "verdict"] = "better"
     return verdicts.assign(ok=verdicts.verdict.isin(FINE))

@@ -24,7 +24,7 @@ from harness.settings import validated
 
 KIND_OF_ROLE = {"victim": "victim", "attack": "attack", "surrogate": "victim", "defense": "defense", "links": "links"}
 _PACKAGES = "ghattack-harness", "torch", "numpy", "scipy", "scikit-learn"
-_TABLES = "grid", "versions", "hardware", "source", "datasets", "plugins", "cells"
+_TABLES = "grid", "versions", "hardware", "datasets", "plugins", "cells"
 
 
 class Manifest:
