@@ -158,6 +158,15 @@ def test_replay_scores_the_stored_flips_and_says_what_that_is_worth(base, monkey
     assert harness.check(base, reuse=True, tolerance=0).ok.all(), "a replay must leave nothing in the cache"
 
 
+def test_ensembles_purifiers_and_adaptive_cells_are_told_apart():
+    options = {"victim": "rgcn,gtn,hgt", "attack": "beam", "setting": "transfer,adaptive", "budget": 1, "targets": 6}
+    changes = {f"victim.{name}.epochs": 2 for name in ("rgcn", "gtn", "hgt")} | {"ensembles": ["gtn+rgcn"]}
+    results = harness.run(**options, defense="jaccard,jaccard-prune", set=changes, out="base")
+    verdicts = harness.check("base", replay=True, tolerance=0)
+    assert set(verdicts.verdict) == {"same"} and len(verdicts[LABELS].drop_duplicates()) == len(results)
+    assert verdicts.adaptive.any() and "gtn+rgcn" in set(verdicts.surrogate)
+
+
 def test_other_data_is_named_and_never_replayed_on(base, monkeypatch):
     dataset = data.load("demo")
     monkeypatch.setattr(data, "load", lambda name: replace(dataset, test=dataset.test[1:]), raising=False)

@@ -7,7 +7,6 @@ from typing import Any
 
 from harness.checking.pairing import Pair, Row
 from harness.records import Records
-from harness.runner.manifest import KIND_OF_ROLE
 
 
 def differences(before: Records, after: Records, pairs: list[Pair]) -> dict[str, list[str]]:
@@ -34,7 +33,7 @@ def _settings(before: Records, after: Records, pairs: list[Pair]) -> Iterator[st
     for first, second in pairs:
         old, new = plugins_of(before, first) if first else {}, plugins_of(after, second) if second else {}
         for role in [role for role in old if role in new]:
-            prefix = "links." if role == "links" else f"{KIND_OF_ROLE[role]}.{old[role]['name']}."
+            prefix = "links." if role == "links" else f"{new[role]['kind']}.{old[role]['name']}."
             values, contents = ([run[role].get(part, {}) for run in (old, new)] for part in ("settings", "contents"))
             yield from (prefix + change for change in _changes(*values))
             replaced = [name for name in _differing(*contents) if name not in _differing(*values)]

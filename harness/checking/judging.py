@@ -89,11 +89,10 @@ def _comparisons(before: Records, after: Records, pairs: list[Any]) -> Iterator[
 
 
 def _scores_of(row: Row) -> list[str]:
-    """Those that no other cell repeats. A detector leaves the clean score alone, and a purifier does not."""
+    """Those that no other cell repeats."""
     if row["attack"] == "none":
         return ["clean_micro_f1"]
-    own = "clean_micro_f1" if pd.isna(row["detections"]) else "detections"
-    return ["micro_f1", "robust_accuracy", *([own] if row["defense"] else [])]
+    return ["micro_f1", "robust_accuracy", *([] if pd.isna(row["detections"]) else ["detections"])]
 
 
 def _worst_cases(comparisons: list[_Comparison]) -> Iterator[_Comparison]:

@@ -24,7 +24,7 @@ def replaying(baseline: Records, cells: list[Cell], datasets: dict[str, Dataset]
     """What opens workshops that run no attack."""
     for cell in cells:
         require_same_data(baseline, cell.labels["dataset"], datasets[cell.dataset])
-    planned = pd.DataFrame([{"adaptive": False} | cell.labels | {"plan": cell} for cell in cells])
+    planned = pd.DataFrame([cell.labels | {"plan": cell} for cell in cells])
     sets = dict(list(baseline.flips.groupby("flips")))
     stored = {
         after["plan"]: sets.get(before["flips"])

@@ -22,7 +22,7 @@ def run(
     victim: Annotated[list[str] | None, _names("Victim models.")] = None,
     attack: Annotated[list[str] | None, _names("Attacks, or none to score clean victims only.")] = None,
     defense: Annotated[list[str] | None, _names("Defenses, or none.")] = None,
-    setting: Annotated[list[str] | None, _names("Any of white-box, transfer and defense.")] = None,
+    setting: Annotated[list[str] | None, _names("Any of white-box, transfer, defense and adaptive.")] = None,
     budget: Annotated[list[str] | None, _names("Flips per target.")] = None,
     seed: Annotated[list[str] | None, _names("Seeds for training and attacks.")] = None,
     targets: Annotated[str | None, Option(metavar="N|all", help="How many nodes of the split to attack.")] = None,

@@ -22,7 +22,7 @@ from harness.runner.keys import code_digest, digest, files_named, libraries, sou
 from harness.runner.workshop import Workshop
 from harness.settings import validated
 
-KIND_OF_ROLE = {"victim": "victim", "attack": "attack", "surrogate": "victim", "defense": "defense", "links": "links"}
+_KINDS = {"victim": "victim", "attack": "attack", "surrogate": "victim", "defense": "defense", "links": "links"}
 _PACKAGES = "ghattack-harness", "torch", "numpy", "scipy", "scikit-learn"
 _TABLES = "grid", "versions", "hardware", "datasets", "plugins", "cells"
 
@@ -51,7 +51,7 @@ class Manifest:
         entries["cells"][name] = {role: spec.key for role, spec in specs.items()}
         for role, spec in specs.items():
             if spec.key not in entries["plugins"]:
-                self._add_plugin(KIND_OF_ROLE[role], spec)
+                self._add_plugin(_KINDS.get(role, "victim"), spec)
         if cell.attack and (note := cell.attack.settings.note):
             variant = cell.labels["attack_variant"]
             entries["notes"][cell.attack.name + (f" ({variant})" if variant else "")] = note
@@ -76,7 +76,9 @@ class Manifest:
 
 
 def specs_of(cell: Cell) -> dict[str, Spec]:
-    return {role: spec for role in KIND_OF_ROLE if (spec := getattr(cell, role))}
+    """By role. An ensemble's members have roles of their own."""
+    specs = {role: spec for role in _KINDS if (spec := getattr(cell, role))}
+    return specs | {f"member {spec.name}": spec for spec in cell.attacked.members}
 
 
 def recorded_grid(records: Records, folder: str | Path, kinds: Sequence[registry.Kind] = registry.KINDS) -> Grid:

@@ -59,7 +59,7 @@ class Recorder:
             key, made = workshop.flips_key(cell), workshop.flips(cell)
             row |= made.facts | {"flips": key, "diagnostics": json.dumps(made.facts["diagnostics"])}
             # Flips are made for the whole sample, even if this victim scores only the start of it.
-            row["attack_seconds"] *= len(nodes) / len(workshop.nodes)
+            row["attack_seconds"] *= len(nodes) / len(workshop.attacked_nodes(cell))
             if key not in self._flips:
                 self._flips[key] = _listed(workshop, Flips(made.tensors["flips"])).assign(flips=key)
         self._outcomes.append(outcome | {"cell": np.full(len(nodes), name, dtype=object)})

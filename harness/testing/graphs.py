@@ -100,7 +100,7 @@ def jittered(
     kind: type[Victim], graph: Graph, seed: int = 0, dtype: torch.dtype = torch.float64, **settings: Any
 ) -> Victim:
     """A narrow victim. Its parameters are jittered, so that no zero or one hides a missing term."""
-    small = {key: value for key, value in SMALL.items() if key in kind.Settings.model_fields}
+    small: dict[str, Any] = {key: value for key, value in SMALL.items() if key in kind.Settings.model_fields}
     with seeded(seed):
         victim = build_victim(kind, kind.Settings(**small | settings), graph, 3).to(dtype)
         for parameter in victim.parameters():
