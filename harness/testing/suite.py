@@ -13,6 +13,7 @@ from harness.plugin_files import read_plugins
 _read_once = cache(read_plugins)
 
 
+@pytest.mark.filterwarnings("ignore:Sparse (CSR|invariant):UserWarning")
 class Suite:
     """Subclass a suite under a name that starts with Test.
 
