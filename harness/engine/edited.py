@@ -40,7 +40,7 @@ class EditedHop(RelationHop):
             row, sender = edges.replaced
             total = total.index_add(0, edges.hubs, clean_total[self.outputs[channel.receiver].node[edges.hubs]])
             total = total.index_add_(0, row, clean[sender], alpha=-1)
-        return self._probed(channel, total, lambda _, grad: grad @ clean.T)
+        return self._probed(channel, total, lambda senders, _, grad: grad @ clean[:senders].T)
 
     def _attend(self, softmax: Softmax, messages: Mapping[Channel, Message], dropout: float) -> Tensor:
         recorded = {}
@@ -93,21 +93,22 @@ class EditedHop(RelationHop):
                 parts.append(Softmax.over(Dense(w), some, 0.0, low))
         return Softmax.join(parts)
 
-    def _probed(self, channel: Channel, value: Tensor, pullback: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Let `value` pass gradients to the channel's probes. `pullback` gets their rows, and those rows' gradient."""
+    def _probed(self, channel: Channel, value: Tensor, pullback: Callable[[int, Tensor, Tensor], Tensor]) -> Tensor:
+        """Let `value` pass gradients to the channel's probes. `pullback` gets one's width, rows, and their gradient."""
         for probe in self.edits.probes:
             if probe.channel == channel and len(value):
                 rows = self.outputs[channel.receiver].find(probe.node, self.edits.world_ids)
-                value = kernels.tap(value, probe.weights, partial(_at_rows, pullback, rows))
+                value = kernels.tap(
+                    value, probe.weights, partial(_at_rows, partial(pullback, probe.weights.shape[1]), rows)
+                )
         return value
 
     def _probe_sum(self, channel: Channel, column: Tensor, factor: Tensor | None = None) -> Tensor:
         """`column`, as if each probed weight were added to it, times `factor`."""
-        senders = self.edits.graph.counts[channel.sender]
         return self._probed(
             channel,
             column,
-            lambda rows, grad: (grad if factor is None else grad * factor[rows]).expand(-1, senders),
+            lambda senders, rows, grad: (grad if factor is None else grad * factor[rows]).expand(-1, senders),
         )
 
     def _clean_degree(self, channel: Channel) -> Tensor:
@@ -149,6 +150,7 @@ def _at_rows(pullback: Callable[[Tensor, Tensor], Tensor], rows: Tensor, grad: T
     return pullback(rows, grad.index_select(0, rows) * has_row)
 
 
-def _attention_gradients(softmax: Softmax, message: Message, rows: Tensor, grad: Tensor) -> Tensor:
-    receivers = message.score.receiver.detach().index_select(0, rows)
-    return softmax.edge_gradients(rows, Message(message.score._replace(receiver=receivers), message.values), grad)
+def _attention_gradients(softmax: Softmax, message: Message, senders: int, rows: Tensor, grad: Tensor) -> Tensor:
+    score, values = message
+    score = score._replace(receiver=score.receiver.detach().index_select(0, rows), sender=score.sender[:senders])
+    return softmax.edge_gradients(rows, Message(score, values[:senders]), grad)

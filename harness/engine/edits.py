@@ -17,7 +17,7 @@ from harness.graph import Channel, Csr, Flips, Graph
 class Probe(NamedTuple):
     """Asks for the gradient of every edge that one node per world could hear on a channel.
 
-    `weights` is [worlds, senders]. It counts as zero, and receives the gradient of extra edge weight.
+    `weights` is [worlds, the first senders]. It counts as zero, and receives the gradient of extra edge weight.
     That leaves out what the edge would do to its far end.
     """
 

@@ -7,6 +7,7 @@ from copy import copy
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from harness.engine import plan
@@ -22,6 +23,7 @@ class Model:
     """Freezes `network` and records one clean pass, which every later call builds on.
 
     `clean` has the clean logits of all nodes of the `target` type. `passes` counts the worlds evaluated.
+    On a `Region`, only its centre is scored, flips stay within one step of that, and `clean` is 0 for the rest.
     """
 
     differentiable = True
@@ -36,7 +38,8 @@ class Model:
         self.dtype, self.passes, self._gives_gradients = next(network.parameters()).dtype, 0, True
         tape, averages = Tape(record=True), Tape(record=True)
         view = View.whole(graph, reach, {target: None}, self.dtype, tape=tape, averages=averages)
-        self.clean: Tensor = network(view)[target]
+        clean = network(view)[target]
+        self.clean: Tensor = F.pad(clean, (0, 0, 0, graph.within(1)[target] - len(clean)))
         self._recorded, self.averages = tape.entries, averages.entries
         self._last_hop = [*view.metapath_hops, *view.hops][-1]
 
@@ -49,7 +52,7 @@ class Model:
     def embeddings(self) -> Nodes:
         """Each node's penultimate state: all that it hands to the last hop. Types that hand it nothing are absent."""
         return {
-            kind: torch.cat([x.reshape(len(x), -1) for x in given.values()], dim=1)
+            kind: torch.cat([x.flatten(1) for x in given.values()], dim=1)[: self.graph.within(1)[kind]]
             for kind, given in self._last_hop.given.items()
         }
 

@@ -60,9 +60,14 @@ class View:
         Given ids only, the view leaves out the nodes that cannot reach them. It can be used many times.
         """
         edits = Edits.none(graph, dtype)
-        everything = {kind: Rows(torch.arange(n, device=graph.device), 1) for kind, n in graph.counts.items()}
-        wanted = {kind: everything[kind] if nodes is None else Rows(nodes, 1) for kind, nodes in outputs.items()}
-        levels = [everything] * reach.hops + [wanted]
+
+        def within(steps: int) -> Level:
+            return {kind: Rows(torch.arange(n, device=graph.device), 1) for kind, n in graph.within(steps).items()}
+
+        wanted = {kind: within(0)[kind] if nodes is None else Rows(nodes, 1) for kind, nodes in outputs.items()}
+        farthest = reach.radius(graph.schema) + 1
+        levels = [within(farthest if 0 < reach.metapaths >= hop else reach.hops - hop) for hop in range(reach.hops)]
+        levels.append(wanted)
         if all(nodes is not None for nodes in outputs.values()):
             # Listing meta-path neighbours would cost what a block of them does, and leave few nodes out.
             for index, level in plan.needed_rows(edits, reach, wanted, down_to=reach.metapaths).items():

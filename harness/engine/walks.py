@@ -139,5 +139,5 @@ def _probed(pushed: Tensor, weights: Tensor, world: Tensor, mass: Tensor) -> Ten
     return kernels.tap(
         pushed,
         weights,
-        lambda grad: grad.new_zeros(weights.shape).index_add_(0, world, (grad * mass).T.contiguous()),
+        lambda grad: grad.new_zeros(weights.shape).index_add_(0, world, (grad[: weights.shape[1]] * mass).T.contiguous()),
     )

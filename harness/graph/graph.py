@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from harness.errors import InputError
-from harness.graph.csr import Csr
+from harness.graph.csr import Csr, locate
 from harness.graph.flips import Flips
 from harness.graph.schema import Channel, Relation, Schema
 
@@ -86,19 +86,36 @@ class Graph:
             matrices[channel] = Csr.from_pairs(receiver, sender, shape)
         return matrices
 
+    def within(self, steps: int) -> Mapping[str, int]:
+        """How many of each type's first nodes lie within so many steps of those whose class may be asked for."""
+        return self.counts
+
     def degree(self, kind: str) -> Tensor:
         """Each node's edges, over all relations."""
-        total = torch.zeros(self.counts[kind], dtype=torch.long, device=self.device)
-        return sum((a.degree for c, a in self.adjacency.items() if c.receiver == kind), total)
+        return self._degrees[kind]
 
     def has(self, flips: Flips) -> Tensor:
         """Which flips name an existing edge, and so delete it."""
         present = torch.zeros_like(flips.used)
-        for channel, matrix in self.adjacency.items():
-            if not channel.reverse:
-                here = flips.relation == channel.relation
-                present[here] = matrix.find(flips.head[here], flips.tail[here]) >= 0
+        for index, relation in enumerate(self.edges):
+            here = flips.relation == index
+            ends = flips.triples[here][:, 1:]
+            head, tail = (ends.sort(1).values if relation.symmetric else ends).T
+            present[here] = locate(self._keys[relation], head * self.counts[relation.tail] + tail) >= 0
         return present
+
+    # These two read the edge lists, since a large graph's adjacency matrices are never built.
+    @cached_property
+    def _degrees(self) -> dict[str, Tensor]:
+        degrees = {kind: torch.zeros(n, dtype=torch.long, device=self.device) for kind, n in self.counts.items()}
+        for relation, pairs in self.edges.items():
+            for kind, ends in zip((relation.head, relation.tail), pairs, strict=True):
+                degrees[kind] += ends.bincount(minlength=self.counts[kind])
+        return degrees
+
+    @cached_property
+    def _keys(self) -> dict[Relation, Tensor]:
+        return {relation: heads * self.counts[relation.tail] + tails for relation, (heads, tails) in self.edges.items()}
 
     def flipped(self, flips: Sequence[tuple[int, int, int]]) -> Graph:
         """A new graph, rebuilt from the edge lists with one target's flips applied."""

@@ -48,6 +48,7 @@ class Grid(Overrides):
     targets: PositiveInt | Literal["all"]
     target_seed: NonNegativeInt = 0
     fewer_targets: dict[str, PositiveInt] = Field(default_factory=dict)
+    large_above: PositiveInt = 100_000
     departures: list[str] = Field(default_factory=list)
     on: dict[str, Overrides] = Field(default_factory=dict)
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)

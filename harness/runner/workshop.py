@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from harness import registry
-from harness.contracts import Detector, Purifier, Shield, Targets, Task, build_victim, train_victim
-from harness.engine import Ensemble, Model
+from harness.contracts import Detector, Purifier, Shield, Targets, Task, Victim, build_victim, train_victim
+from harness.engine import Ensemble, Model, Reach
+from harness.errors import NotApplicableError
 from harness.graph import Dataset, Flips
 from harness.link_predictor import ENCODER, train_links
 from harness.links import LinkScores
@@ -23,6 +24,7 @@ from harness.runner.cells import Cell, Spec
 from harness.runner.grid import Grid
 from harness.runner.keys import code_digest, digest
 from harness.runner.progress import Report
+from harness.runner.stage import SampledStage, Stage
 from harness.tensor_file import Entry
 from harness.training import derive_seed, seeded
 
@@ -30,9 +32,15 @@ from harness.training import derive_seed, seeded
 class Workshop:
     def __init__(self, grid: Grid, dataset: Dataset, seed: int, report: Report) -> None:
         self.grid, self.dataset, self.seed, self.report = grid, dataset, seed, report
-        self.public, self.device = dataset.without_test_labels(), dataset.graph.device
+        self.device, self._is_large = dataset.graph.device, sum(dataset.graph.counts.values()) > grid.large_above
         self._base = digest(
-            dataset.name, dataset.fingerprint, seed, code_digest(Workshop), torch.__version__, self.device.type
+            dataset.name,
+            dataset.fingerprint,
+            seed,
+            code_digest(Workshop),
+            torch.__version__,
+            self.device.type,
+            self._is_large,
         )
         self._made: dict[str, Entry | Exception] = {}
         self._models: dict[str, Model] = {}
@@ -48,6 +56,16 @@ class Workshop:
         return self.split[order[: None if self.grid.targets == "all" else self.grid.targets].tolist()]
 
     @cached_property
+    def stage(self) -> Stage:
+        """Models and tasks have its numbering of the nodes. Flips and scores are kept in the whole graph's."""
+        public = self.dataset.without_test_labels()
+        return SampledStage(public, self.nodes) if self._is_large else Stage(public)
+
+    @property
+    def public(self) -> Dataset:
+        return self.stage.dataset
+
+    @property
     def degrees(self) -> Tensor:
         return self.dataset.graph.degree(self.dataset.target)
 
@@ -74,14 +92,13 @@ class Workshop:
         name = spec.key + (purifier.key if purifier else "")
         if name not in self._models:
             weights = self._make("models", digest(self._base, spec.key), lambda: self._train(spec)).tensors
-            dataset = self.public
+            with seeded(0):
+                victim = self._untrained(spec)
+            victim.load_state_dict(weights)
+            dataset = self.stage.for_scoring(victim.reach)
             if purifier:
                 dataset = replace(dataset, graph=defending.purified_graph(purifier.settings, dataset))
-            graph = spec.settings.graph_of(dataset)
-            with seeded(0):
-                victim = build_victim(spec.plugin, spec.settings, graph, dataset.classes)
-            victim.load_state_dict(weights)
-            self._models[name] = victim.freeze(graph, self.dataset.target)
+            self._models[name] = victim.freeze(spec.settings.graph_of(dataset), dataset.target)
         return self._models[name]
 
     def task(self, cell: Cell) -> Task:
@@ -112,36 +129,59 @@ class Workshop:
     def _sample_key(self) -> str:
         return digest(self.nodes.tolist())
 
+    @property
+    def _stage_key(self) -> str:
+        return self._sample_key if self._is_large else ""
+
     def _fit_key(self, cell: Cell) -> str:
         assert cell.attack is not None
         links = cell.links and self._links_key(cell.links)
         known = cell.defense.key if cell.adaptive and cell.defense else None
-        return digest(self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links, known)
+        return digest(
+            self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links, known, self._stage_key
+        )
 
     def _links_key(self, links: Spec) -> str:
-        return digest(self._base, links.key, code_digest(registry.load("victim", ENCODER)))
+        return digest(self._base, self._stage_key, links.key, code_digest(registry.load("victim", ENCODER)))
 
     def _seed_for(self, *identity: str) -> int:
         return derive_seed(PurePath(self.dataset.name).name, self.seed, *identity)
 
+    def _untrained(self, spec: Spec) -> Victim:
+        if spec.plugin.freeze is not Victim.freeze:
+            self._refuse_if_large("a wrapped module")
+        graph = spec.settings.graph_of(self.stage.for_training(Reach()))
+        return build_victim(spec.plugin, spec.settings, graph, self.dataset.classes)
+
+    def _refuse_if_large(self, what: str) -> None:
+        if self._is_large:
+            raise NotApplicableError(f"{what} needs the whole graph: set large_above higher than its number of nodes")
+
     def _train(self, spec: Spec) -> Entry:
         start = perf_counter()
         with seeded(self._seed_for("victim", spec.name)):
-            victim = build_victim(spec.plugin, spec.settings, spec.settings.graph_of(self.public), self.public.classes)
-            train_victim(victim, spec.settings, self.public, self.report(f"training {spec.name}"))
+            victim = self._untrained(spec)
+            train_victim(
+                victim, spec.settings, self.stage.for_training(victim.reach), self.report(f"training {spec.name}")
+            )
         return Entry(victim.state_dict(), {"seconds": perf_counter() - start})
 
     def _train_links(self, links: Spec) -> Entry:
         with seeded(self._seed_for("links")):
-            factors, loss = train_links(self.dataset.graph, links.settings, self.report("training the link predictor"))
+            factors, loss = train_links(
+                self.stage.dataset.graph, links.settings, self.report("training the link predictor")
+            )
         return Entry(factors, {"link_held_out_loss": loss})
 
     def _attack(self, cell: Cell) -> Entry:
         assert cell.attack is not None
         task = replace(self.task(cell), progress=self.report(f"{cell.attack.name} on {cell.attacked.name}"))
-        targets = task.targets(self.attacked_nodes(cell), self.dataset.labels if cell.threat.labels else None)
-        made = attacking.perturb(cell.attack.settings, task, targets)
-        return Entry(made.tensors, self._fitted(cell).facts | made.facts)
+        nodes = self.attacked_nodes(cell)
+        targets = task.targets(self.stage.inward(nodes))
+        targets = replace(targets, labels=self.dataset.labels[nodes]) if cell.threat.labels else targets
+        tensors, facts = attacking.perturb(cell.attack.settings, task, targets)
+        flips = self.stage.flips_outward(Flips(tensors["flips"]))
+        return Entry({"flips": flips.triples}, self._fitted(cell).facts | facts)
 
     def _fitted(self, cell: Cell) -> Entry:
         def fit() -> Entry:
@@ -155,7 +195,9 @@ class Workshop:
         assert cell.attack is not None
         attack, model = cell.attack.settings, self.model(cell.attacked, cell.defense if cell.adaptive else None)
         model = model.handed_over(gradients=attack.needs == "gradients" or attack.prefers_gradients)
-        task = Task(self.public, model, cell.threat, self._seed_for("attack", cell.attack.name, cell.attacked.name))
+        task = Task(
+            self.stage.dataset, model, cell.threat, self._seed_for("attack", cell.attack.name, cell.attacked.name)
+        )
         if cell.adaptive:
             task = replace(task, shield=self._shield(cell))
         if spec := cell.links:
@@ -164,16 +206,16 @@ class Workshop:
         return task
 
     def _score(self, cell: Cell) -> Entry:
-        nodes, defense = self.nodes_for(cell.victim), cell.defense and cell.defense.settings
+        nodes, defense = self.stage.inward(self.nodes_for(cell.victim)), cell.defense and cell.defense.settings
         flips = (
-            Flips(self.flips(cell).tensors["flips"][: len(nodes)])
+            self.stage.flips_inward(Flips(self.flips(cell).tensors["flips"][: len(nodes)]))
             if cell.attack
             else Flips.none(len(nodes), self.device)
         )
         if isinstance(defense, Detector):
             return self._detect(cell, defense, nodes, flips)
         if isinstance(defense, Purifier):
-            flips = defending.purified_flips(defense, self.public, flips)
+            flips = defending.purified_flips(defense, self.stage.dataset, flips)
         return self._predict(cell, nodes, flips)
 
     def _predict(self, cell: Cell, nodes: Tensor, flips: Flips) -> Entry:
@@ -188,7 +230,7 @@ class Workshop:
         assert cell.defense is not None
         defense = cell.defense.settings
         if isinstance(defense, Purifier):
-            return Shield(purify=partial(defending.purified_flips, defense, self.public))
+            return Shield(purify=partial(defending.purified_flips, defense, self.stage.dataset))
         task, cut = self._detector_task(cell), defending.threshold(self._clean_suspicion(cell)["validation"])
 
         def alarm(targets: Targets, flips: Flips) -> Tensor:
@@ -197,7 +239,10 @@ class Workshop:
         return Shield(alarm=alarm)
 
     def _detector_task(self, cell: Cell) -> Task:
-        return Task(self.public, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense"))
+        self._refuse_if_large("a detector")
+        return Task(
+            self.stage.dataset, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense")
+        )
 
     def _clean_suspicion(self, cell: Cell) -> dict[str, Tensor]:
         def calibrate() -> Entry:

@@ -1,0 +1,130 @@
+"""Where a run's work happens: on the whole graph or, if that is large, on the parts of it that matter."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import torch
+from torch import Tensor
+
+from harness.engine import Reach
+from harness.errors import NotApplicableError
+from harness.graph import Dataset, Flips, Graph, region
+from harness.graph.region import NodeSet
+from harness.training import seeded
+
+_FANOUT = 64
+_TRAINING_NODES = 300_000  # a sampled neighbourhood stops growing here
+_SECOND_NEIGHBOURS = 5_000
+_BETA, _SAMPLED = 0.1, 20_000
+
+
+class Stage:
+    """The whole graph. `dataset` is what attacks work on, and has no test labels."""
+
+    def __init__(self, whole: Dataset) -> None:
+        self.whole, self.dataset = whole, whole
+
+    def for_training(self, reach: Reach) -> Dataset:
+        return self.dataset
+
+    def for_scoring(self, reach: Reach) -> Dataset:
+        """All that a model of this reach needs to score any flips in `dataset` exactly, numbered as that is."""
+        return self.dataset
+
+    def inward(self, nodes: Tensor) -> Tensor:
+        """Where target-type nodes of the whole graph stand in `dataset`."""
+        return nodes
+
+    def flips_inward(self, flips: Flips) -> Flips:
+        return flips
+
+    def flips_outward(self, flips: Flips) -> Flips:
+        return flips
+
+
+class SampledStage(Stage):
+    """Attacks get the subgraph of the labelled nodes and targets, their neighbours, and a sample of the rest."""
+
+    def __init__(self, whole: Dataset, targets: Tensor) -> None:
+        self.whole, graph = whole, whole.graph
+        centre = self._set_of(torch.cat([whole.train, whole.val, targets]))
+        near = region.with_neighbours(graph, centre)
+        with seeded(0):
+            second = region.with_ends(near, region.edges_at(graph, near, _FANOUT))
+            second = _sample({kind: second[kind] & ~near[kind] for kind in near}, 1.0, _SECOND_NEIGHBOURS)
+            anywhere = _sample({kind: ~mask for kind, mask in near.items()}, _BETA, _SAMPLED)
+        self._rings = [centre, {kind: near[kind] | second[kind] | anywhere[kind] for kind in near}]
+        self._ids = region.outwards(self._rings)
+        self._places = {kind: region.positions(ids, graph.counts[kind]) for kind, ids in self._ids.items()}
+        self.dataset = self._task_on(region.renumbered(graph, self._ids, graph.edges), self._ids)
+        self._surroundings = lru_cache(maxsize=1)(self._surround)
+
+    def for_training(self, reach: Reach) -> Dataset:
+        """One sample of the labelled nodes' neighbourhoods."""
+        whole, graph = self.whole, self.whole.graph
+        rings, edges = [self._set_of(torch.cat([whole.train, whole.val]))], region.edges_at(graph, self._set_of())
+        with seeded(0):
+            for _ in range(reach.radius(graph.schema)):
+                if _size(rings[-1]) < _TRAINING_NODES:
+                    newest = {kind: mask & ~rings[-2][kind] if rings[1:] else mask for kind, mask in rings[-1].items()}
+                    more = region.edges_at(graph, newest, _FANOUT)
+                    edges = {relation: torch.cat([edges[relation], more[relation]], dim=1) for relation in edges}
+                    rings.append(region.with_ends(rings[-1], more))
+        part = region.region_of(graph, rings, edges, self._embedded)
+        return self._task_on(part, region.outwards(rings))
+
+    def for_scoring(self, reach: Reach) -> Dataset:
+        # A meta-path model may ask for the degrees at the end of its walks.
+        return self._surroundings(max(2, reach.radius(self.whole.graph.schema) + bool(reach.metapaths)))
+
+    def inward(self, nodes: Tensor) -> Tensor:
+        return self._places[self.whole.target][nodes]
+
+    def flips_inward(self, flips: Flips) -> Flips:
+        return self._renumbered(flips, self._places)
+
+    def flips_outward(self, flips: Flips) -> Flips:
+        return self._renumbered(flips, self._ids)
+
+    def _renumbered(self, flips: Flips, numbers: dict[str, Tensor]) -> Flips:
+        triples = flips.triples.clone()
+        for index, relation in enumerate(self.whole.graph.schema.relations):
+            here = flips.relation == index
+            ends = numbers[relation.head][flips.head[here]], numbers[relation.tail][flips.tail[here]]
+            triples[here] = torch.stack([flips.relation[here], *ends], dim=1)
+        if (triples[flips.used] < 0).any():
+            raise NotApplicableError("these flips lie outside today's sample of the graph")
+        return Flips(triples)
+
+    @cached_property
+    def _embedded(self) -> NodeSet:
+        """The nodes that training updates at every step: all others would keep their random start."""
+        return region.with_neighbours(self.whole.graph, self._set_of(self.whole.train))
+
+    def _surround(self, radius: int) -> Dataset:
+        """An added edge can bring any node of `dataset` next to a target, so all of them count as one step away."""
+        graph, rings = self.whole.graph, list(self._rings)
+        for _ in range(1, radius):
+            edges = region.edges_at(graph, rings[-1])
+            rings.append(region.with_ends(rings[-1], edges))
+        return replace(self.dataset, graph=region.region_of(graph, rings, edges, self._embedded))
+
+    def _set_of(self, nodes: Tensor | None = None) -> NodeSet:
+        return region.node_set(self.whole.graph, **({} if nodes is None else {self.whole.target: nodes}))
+
+    def _task_on(self, part: Graph, ids: dict[str, Tensor]) -> Dataset:
+        whole, own = self.whole, ids[self.whole.target]
+        place = region.positions(own, len(whole.labels))
+        train, val, test = (place[nodes][place[nodes] >= 0] for nodes in (whole.train, whole.val, whole.test))
+        return replace(whole, graph=part, labels=whole.labels[own], train=train, val=val, test=test, ids={})
+
+
+def _size(nodes: NodeSet) -> int:
+    return sum(int(mask.sum()) for mask in nodes.values())
+
+
+def _sample(nodes: NodeSet, share: float, most: int) -> NodeSet:
+    chance = min(share, most / max(1, _size(nodes)))
+    return {kind: mask & (torch.rand(len(mask), device=mask.device) < chance) for kind, mask in nodes.items()}
