@@ -1,7 +1,6 @@
 """Wrapped PyG and DGL modules score as they do on their own, and a false claim about one is caught."""
 
 import runpy
-from collections import namedtuple
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from harness.contracts import Candidates, Training, build_victim, train_victim
 from harness.data import catalog
 from harness.data.demo import generate
 from harness.data.pyg import graph_to_pyg, to_pyg
-from harness.engine import oracle_logits
+from harness.engine import Probe, oracle_logits
 from harness.errors import InputError, NotApplicableError
 from harness.graph import Flips, Graph, Relation
 from harness.training import seeded
@@ -122,13 +121,13 @@ def test_gradients_match_finite_differences(depth, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["~writes", "cites"])
-@pytest.mark.parametrize("senders", [None, torch.tensor([9, 2, 30])])
+@pytest.mark.parametrize("senders", [None, 5])
 def test_a_probe_gets_the_gradient_of_extra_edges(name, senders):
     wrapped, nodes = frozen(pyg(edge_weights=True)), torch.tensor([2, 7])
     channel = next(c for c in GRAPH.schema.channels if c.name == name)
-    columns = torch.arange(GRAPH.counts[channel.sender]) if senders is None else senders
+    columns = torch.arange(senders or GRAPH.counts[channel.sender])
     weights = torch.ones(2, len(columns), dtype=torch.float64, requires_grad=True)
-    probe = namedtuple("Probe", "channel node weights senders")(channel, nodes, weights, senders)
+    probe = Probe(channel, nodes, weights)
     logits = wrapped.relaxed(nodes, Flips.none(2, "cpu"), weights.new_empty(2, 0), [probe])
     torch.testing.assert_close(logits, wrapped.clean[nodes])
     (got,) = torch.autograd.grad(logits[:, 0].sum(), weights)

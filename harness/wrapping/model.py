@@ -109,7 +109,7 @@ class WrappedModel(Model):
             sizes.index_add_(0, world, ends)
         sizes.clamp_(max=sum(self.graph.counts.values()) + sum(len(a.col) for a in self.graph.adjacency.values()))
         for probe in probes:
-            sizes += nearer[probe.channel.sender][pieces.probed_senders(self.graph, probe)].sum()
+            sizes += nearer[probe.channel.sender][: probe.weights.shape[1]].sum()
         width = max([64, *(x.shape[1] for x in self._features.values())])
         stops = (sizes.cumsum(0) * width // _NUMBERS_PER_CALL).unique_consecutive(return_counts=True)[1].cumsum(0)
         return map(slice, [0, *stops.tolist()], stops.tolist())

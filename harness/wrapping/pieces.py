@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harness.engine import Probe
 from harness.engine.edits import Edits
 from harness.engine.rows import Level, Rows
 from harness.graph import Channel, Graph
@@ -75,20 +74,18 @@ def subgraphs(edits: Edits, outputs: Level, depth: int, weighted: bool) -> tuple
     return Piece({kind: len(nodes) for kind, nodes in ids.items()}, ids, edges), rows
 
 
-def probed_senders(graph: Graph, probe: Probe) -> Tensor:
-    senders = getattr(probe, "senders", None)
-    return torch.arange(graph.counts[probe.channel.sender], device=graph.device) if senders is None else senders
-
-
 def _added(edits: Edits, channel: Channel, weighted: bool) -> _Added:
     changes = edits.changes[channel]
     flipped = _Added(changes.world, changes.sender, changes.receiver, changes.weight)
     parts = [flipped if weighted else _Added(*(x[changes.weight > 0] for x in flipped))]
     for probe in (probe for probe in edits.probes if probe.channel == channel):
-        senders, zeros = probed_senders(edits.graph, probe), probe.weights - probe.weights.detach()
+        senders, zeros = (
+            torch.arange(probe.weights.shape[1], device=probe.node.device),
+            probe.weights - probe.weights.detach(),
+        )
         # Libraries take a listed self-loop in place of their own, so one of weight 0 would not count as nothing.
         world, column = ((senders != probe.node[:, None]) | (channel.sender != channel.receiver)).nonzero(as_tuple=True)
-        parts.append(_Added(world, senders[column], probe.node[world], zeros[world, column]))
+        parts.append(_Added(world, column, probe.node[world], zeros[world, column]))
     return _Added(*map(torch.cat, zip(*parts, strict=True)))
 
 
