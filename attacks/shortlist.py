@@ -120,5 +120,8 @@ def _nearby_stars(task: Task, targets: Targets, made: Flips) -> list[Star]:
             frontier[name] = Rows(rows.keys[order[degree <= _HUB_DEGREE]].sort().values, rows.worlds)
         seen = {name: rows.union(reached[name]) for name, rows in seen.items()}
     count = min(_MOST_CENTRES, max(1, _AWAY_COLUMNS // sum(graph.counts[c.sender] for c in graph.schema.channels)))
-    centres = {name: by_row(*map(torch.cat, zip(*pairs, strict=True)), len(targets)) for name, pairs in found.items()}
+    centres = {}
+    for name, pairs in found.items():
+        world, node = map(torch.cat, zip(*pairs, strict=True))
+        centres[name] = by_row(world, node, len(targets))
     return [Star(c, centre) for c in graph.schema.channels for centre in centres[c.receiver].T[:count]]

@@ -47,7 +47,12 @@ class Manifest:
 
     def add(self, name: str, dataset: Dataset, cell: Cell) -> None:
         entries, specs = self.entries, specs_of(cell)
-        entries["datasets"][cell.labels["dataset"]] = {"fingerprint": dataset.fingerprint, "caveat": dataset.caveat}
+        entries["datasets"][cell.labels["dataset"]] = {
+            "fingerprint": dataset.fingerprint,
+            "caveat": dataset.caveat,
+            "target": dataset.target,
+            "relations": {r.name: [r.head, r.tail] for r in dataset.graph.schema.relations},
+        }
         entries["cells"][name] = {role: spec.key for role, spec in specs.items()}
         for role, spec in specs.items():
             if spec.key not in entries["plugins"]:

@@ -51,7 +51,8 @@ class Recorder:
     def _scores(self, name: str, workshop: Workshop, cell: Cell) -> dict[str, Any]:
         scored, nodes = workshop.score(cell), workshop.nodes_for(cell.victim)
         dataset = workshop.dataset
-        tensors = scored.tensors | {"node": nodes, "label": dataset.labels[nodes], "degree": workshop.degrees[nodes]}
+        degrees = dataset.graph.degree(dataset.target)
+        tensors = scored.tensors | {"node": nodes, "label": dataset.labels[nodes], "degree": degrees[nodes]}
         outcome = {column: tensor.cpu().numpy() for column, tensor in tensors.items()}
         outcome["node_id"] = np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object)
         row = scored.facts | accuracies(outcome)

@@ -70,8 +70,9 @@ class _Replay:
             torch.tensor(sample[c].tolist(), device=device) for c in ("node", "clean", "attacked")
         )
         flips = stored_flips(self.flips.get(cell["flips"]), workshop.dataset.graph, nodes)
+        nodes, flips = workshop.stage.inward(nodes), workshop.stage.flips_inward(flips)
         if purifier:
-            flips = defending.purified_flips(purifier.settings, workshop.public, flips)
+            flips = defending.purified_flips(purifier.settings, workshop.stage.dataset, flips)
 
         key = cell["dataset"], cell["seed"], victim.key, purifier and purifier.key, cell["flips"]
         first = key not in self._replayed  # a detector's cells share the undefended cell's predictions

@@ -61,14 +61,6 @@ class Workshop:
         public = self.dataset.without_test_labels()
         return SampledStage(public, self.nodes) if self._is_large else Stage(public)
 
-    @property
-    def public(self) -> Dataset:
-        return self.stage.dataset
-
-    @property
-    def degrees(self) -> Tensor:
-        return self.dataset.graph.degree(self.dataset.target)
-
     def nodes_for(self, victim: Spec) -> Tensor:
         return self.nodes[: self.grid.fewer_targets.get(victim.name)]
 
@@ -92,6 +84,8 @@ class Workshop:
         name = spec.key + (purifier.key if purifier else "")
         if name not in self._models:
             weights = self._make("models", digest(self._base, spec.key), lambda: self._train(spec)).tensors
+            if self._is_large:
+                self._models.clear()  # each holds gigabytes of activations
             with seeded(0):
                 victim = self._untrained(spec)
             victim.load_state_dict(weights)
