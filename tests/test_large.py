@@ -5,12 +5,12 @@ from functools import cache
 
 import pytest
 import torch
-from graphs import random_graph, untrained
+from graphs import random_flips, random_graph, untrained
 
 import harness
 from harness import data, registry
 from harness.contracts import Candidates, Task
-from harness.engine import Model, Reach, View, oracle_logits
+from harness.engine import Model, Reach, View, metapath, oracle_logits
 from harness.engine.rows import Tape
 from harness.graph import Dataset, Flips, region
 from harness.records import Records
@@ -78,6 +78,19 @@ def test_gradients_on_a_region_equal_those_among_all_nodes(name):
         counts = [staged.dataset.graph.counts[star.channel.sender] for star in candidates.stars]
         gains.append(torch.cat([part[:, :count] for part, count in zip(parts, counts, strict=False)], dim=1))
     torch.testing.assert_close(*gains)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["han", "han-rohe", "hagnn"])
+def test_listed_metapath_neighbours_equal_dense_blocks(name, seed, monkeypatch):
+    graph = random_graph(seed, papers=30, density=2)
+    dense, (nodes, flips) = untrained(name, graph), random_flips(graph, seed)
+    expected = dense.logits(nodes, flips)
+    monkeypatch.setattr(metapath.MetaPathHop, "_rows_to_list", lambda *_: 7)
+    monkeypatch.setattr(metapath.walks, "reachability", None)
+    listed = untrained(name, graph)
+    torch.testing.assert_close(listed.clean, dense.clean)
+    torch.testing.assert_close(listed.logits(nodes, flips), expected)
 
 
 def test_a_sampled_neighbourhood_caps_each_hub():

@@ -52,6 +52,7 @@ class Edits:
 
     def __init__(self, graph: Graph, flips: Flips, amounts: Tensor, probes: Sequence[Probe] = ()) -> None:
         self.graph, self.worlds, self.probes, self.dtype = graph, len(flips), probes, amounts.dtype
+        self.is_whole = not (probes or amounts.requires_grad) and bool((amounts == 1).all())
         self.changes: dict[Channel, Changes] = {}
         for channel in graph.schema.channels:
             if channel.reverse:

@@ -19,6 +19,7 @@ Purifier = Callable[[Tensor, Tensor, Tensor], Tensor]
 """New edge weights from (edge weights, transit prior, dot product over all heads), each [rows, senders]."""
 
 _SPARSE_BELOW = 0.03
+_LISTED_ABOVE = 5_000  # possible senders: below this a dense block is cheap, however empty
 
 
 class MetaPathHop(Hop):
@@ -49,8 +50,10 @@ class MetaPathHop(Hop):
 
         def over(rows: Tensor, block: Dense | Sparse, terms: Tensor, offers: Tensor) -> Tensor:
             some = Message(score._replace(receiver=score.receiver.index_select(0, rows), sender=terms), offers)
-            if purify is not None:
-                assert isinstance(block, Dense) and block.weights is not None
+            if purify and isinstance(block, _Listed):
+                block = block.purified(purify, some.score.receiver, terms)
+            elif purify:
+                assert block.weights is not None
                 prior = self._columns(kind, rows, walks.transit(self.edits, paths[0], *self._at(kind, rows)))
                 similarity = (terms.flatten(1) @ some.score.receiver.flatten(1).T).T
                 block = Dense(purify(block.weights, prior, similarity))
@@ -81,6 +84,11 @@ class MetaPathHop(Hop):
         # Filled in place: small results kept between large blocks would fragment the heap by gigabytes.
         offered = tables[-1].fresh
         result = offered.new_zeros(len(order), *offered.shape[1:])
+        if step := self._rows_to_list(paths):
+            for rows in order.split(step):
+                block, node, position = self._listed(paths, loops, rows)
+                result.index_copy_(0, rows, over(rows, block, *(table.at(node, position) for table in tables)))
+            return result
         for rows, weights in self._blocks(paths, loops, heads=offered.shape[1:-1].numel()):
             senders = (self._senders(kind, rows, table) for table in tables)
             result.index_copy_(0, rows, over(rows, Dense(weights), *senders))
@@ -95,6 +103,32 @@ class MetaPathHop(Hop):
             node, world = self._at(kind, rows)
             reached = walks.reachability(self.edits, paths, node, world)
             yield rows, self._columns(kind, rows, reached.scatter(0, node[None], 1.0) if loops else reached)
+
+    def _rows_to_list(self, paths: Sequence[MetaPath]) -> int:
+        """How many rows' neighbours to list at once, or 0 if dense blocks are needed or cheaper."""
+        graph = self.edits.graph
+        senders = graph.counts[paths[0][0].receiver]
+        if senders <= _LISTED_ABOVE or not self.edits.is_whole:
+            return 0
+        heard = sum(graph.mean_walks(path) for path in paths)
+        return block_rows(8 * int(heard), graph.device) if heard < _SPARSE_BELOW * senders else 0
+
+    def _listed(self, paths: Sequence[MetaPath], loops: bool, rows: Tensor) -> tuple[_Listed, Tensor, Tensor]:
+        """A block over just the senders that these rows hear, with each sender's node and input row."""
+        kind = paths[0][0].receiver
+        (node, world), inputs, count = self._at(kind, rows), self.inputs[kind], self.edits.graph.counts[kind]
+        found = [walks.listed(self.edits, path, node, world) for path in paths]
+        if loops:
+            found.append((torch.arange(len(rows), device=node.device), node, found[0][2].new_zeros(len(rows))))
+        row, sender, chance = map(torch.cat, zip(*found, strict=True))
+        pairs, pair = (row * count + sender).unique(return_inverse=True)
+        row, sender, prior = pairs // count, pairs % count, chance.new_zeros(len(pairs)).index_add_(0, pair, chance)
+        # Worlds share a sender unless they change it.
+        position = inputs.find(sender, world[row])
+        senders, column = torch.where(position < 0, sender, count + position).unique(return_inverse=True)
+        node, position = (x.new_empty(len(senders)).index_copy_(0, column, x) for x in (sender, position))
+        pattern = Csr.from_rows(row, column, (len(rows), len(senders)), prior)
+        return _Listed(pattern, torch.ones_like(prior)), node, position
 
     def _sample(self, paths: tuple[MetaPath, ...], loops: bool) -> Sparse:
         if (paths, loops) not in self._samples:
@@ -140,6 +174,21 @@ class MetaPathHop(Hop):
         node = inputs.node[changed]
         moved = by_node.index_select(0, node) * (inputs.world[changed, None] == self.outputs[kind].world[rows])
         return torch.cat([by_node.index_add(0, node, moved, alpha=-1), moved]).T
+
+
+class _Listed(Sparse):
+    """Its pattern's values are the transit prior."""
+
+    def purified(self, purify: Purifier, receivers: Tensor, senders: Tensor) -> Sparse:
+        """The purifier sees each row's neighbours side by side, and zeros after them."""
+        pattern, row = self.pattern, self.pattern.row
+        slot = torch.arange(len(row), device=row.device) - pattern.ptr[row]
+        similarity = self.pair(receivers.detach().flatten(1)[None], senders.detach().flatten(1)[None])[0]
+        padded = similarity.new_zeros(pattern.height, int(pattern.degree.max()) + 1)
+        weights = purify(*(padded.index_put((row, slot), x) for x in (self.weights, pattern.values, similarity)))
+        (kept,) = weights[row, slot].nonzero(as_tuple=True)
+        shape = pattern.height, pattern.width
+        return Sparse(Csr.from_rows(row[kept], pattern.col[kept], shape), weights[row[kept], slot[kept]])
 
 
 def _thinned(block: Dense | Sparse) -> Dense | Sparse:

@@ -39,6 +39,25 @@ def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor
     return chance
 
 
+def listed(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """(walker, node, `transit` chance) for each node that is reached, at a cost that ignores the graph's size.
+
+    It is for whole flips only: an edge that is absent is not listed, and so gets no gradient.
+    """
+    walker, chance = torch.arange(len(node), device=node.device), torch.ones_like(node, dtype=edits.dtype)
+    for channel in path:
+        owner, sender, weight = _edges(edits, channel, node, world[walker])
+        count, back = edits.graph.counts[channel.sender], edits.graph.schema.mirror(channel)
+        pairs, pair = (walker[owner] * count + sender).unique(return_inverse=True)
+        walks, chance = (weight.new_zeros(len(pairs)).index_add_(0, pair, x) for x in (weight, weight * chance[owner]))
+        pairs, chance = pairs[walks > 0], chance[walks > 0]
+        walker, node = pairs // count, pairs % count
+        changes, degree = edits.changes[back], edits.graph.adjacency[back].degree[node].to(edits.dtype)
+        owner, flip = changes.by_world.entries(world[walker])
+        chance /= degree.index_add_(0, owner, changes.delta[flip] * (changes.receiver[flip] == node[owner]))
+    return walker, node, chance
+
+
 def nearest_of_own_type(graph: Graph, kind: str, nodes: Tensor, flips: Flips, within: int = 4) -> Tensor:
     """[targets, nodes of the type]: 1 for the other nodes at the least distance on each target's edited graph."""
     edits = Edits(graph, flips, torch.ones_like(flips.used, dtype=torch.float32))
@@ -139,5 +158,7 @@ def _probed(pushed: Tensor, weights: Tensor, world: Tensor, mass: Tensor) -> Ten
     return kernels.tap(
         pushed,
         weights,
-        lambda grad: grad.new_zeros(weights.shape).index_add_(0, world, (grad[: weights.shape[1]] * mass).T.contiguous()),
+        lambda grad: grad.new_zeros(weights.shape).index_add_(
+            0, world, (grad[: weights.shape[1]] * mass).T.contiguous()
+        ),
     )

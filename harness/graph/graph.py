@@ -12,7 +12,7 @@ from torch import Tensor
 from harness.errors import InputError
 from harness.graph.csr import Csr, locate
 from harness.graph.flips import Flips
-from harness.graph.schema import Channel, Relation, Schema
+from harness.graph.schema import Channel, MetaPath, Relation, Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Graph:
     edges: Mapping[Relation, Tensor]
     features: Mapping[str, Csr] = field(default_factory=dict)
     metapaths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    _mean_walks: dict[MetaPath, float] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         names = [relation.name for relation in self.edges]
@@ -93,6 +94,15 @@ class Graph:
     def degree(self, kind: str) -> Tensor:
         """Each node's edges, over all relations."""
         return self._degrees[kind]
+
+    def mean_walks(self, path: MetaPath) -> float:
+        """How many walks along a meta-path leave a node, on average."""
+        if path not in self._mean_walks:
+            walks = torch.ones(self.counts[path[-1].sender], device=self.device)
+            for edges in (self.adjacency[channel] for channel in reversed(path)):
+                walks = walks.new_zeros(edges.height).index_add_(0, edges.row, walks[edges.col])
+            self._mean_walks[path] = float(walks.mean())
+        return self._mean_walks[path]
 
     def has(self, flips: Flips) -> Tensor:
         """Which flips name an existing edge, and so delete it."""
