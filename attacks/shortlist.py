@@ -16,7 +16,6 @@ from harness.graph.csr import by_row
 _AWAY_COLUMNS = 30_000  # how many pairs away from the target are worth a gradient
 _MOST_CENTRES = 12
 _HUB_DEGREE = 32
-_OVERSAMPLING = 8  # a purifier may stop most of a shortlist
 
 
 class Effort(NamedTuple):
@@ -60,15 +59,14 @@ def shortlist(task: Task, targets: Targets, rivals: Tensor, made: Flips, effort:
     if not candidates.stars:
         return Flips.none(len(targets), task.graph.device)
     widths = [*candidates.widths[: candidates.own], *[sum(candidates.widths[candidates.own :])] * away]
-    picks = [candidates.flips(_own_edges(candidates, size))]
+    picks = [_own_edges(candidates, size)]
     for share, scores in _rankings(candidates, rivals, stream):
         start, counts = 0, _shared_out(math.ceil(share * size), widths[: candidates.own], away)
         for count, part in zip(counts, scores.add_(candidates.barred).split(widths, dim=1), strict=True):
-            best, columns = part.topk(min(count * (_OVERSAMPLING if task.shield.purify else 1), part.shape[1]))
-            flips = _passing(task, candidates.flips((start + columns).masked_fill_(best.isinf(), -1)))
-            picks.append(flips.where(flips.used.cumsum(1) <= count))
+            best, columns = part.topk(min(count, part.shape[1]))
+            picks.append((start + columns).masked_fill_(best.isinf(), -1))
             start += part.shape[1]
-    return sum(picks[1:], _passing(task, picks[0]))
+    return candidates.flips(torch.cat(picks, dim=1))
 
 
 def _shared_out(size: int, widths: list[int], away: bool) -> list[int]:
@@ -96,10 +94,6 @@ def _rankings(candidates: Candidates, rivals: Tensor, stream: int) -> list[tuple
 def _own_edges(candidates: Candidates, most: int) -> Tensor:
     columns = candidates.existing[:, : max(most, _HUB_DEGREE)]
     return columns.masked_fill(candidates.barred.gather(1, columns.clamp(min=0)).isinf(), -1)
-
-
-def _passing(task: Task, flips: Flips) -> Flips:
-    return task.shield.purify(flips) if task.shield.purify else flips
 
 
 def _nearby_stars(task: Task, targets: Targets, made: Flips) -> list[Star]:

@@ -9,12 +9,10 @@ from harness.errors import NotApplicableError
 from harness.graph import Csr, Flips
 
 
-def jaccard(features: Csr, nodes: Tensor) -> Tensor:
-    """[nodes, all nodes]: |F_u ∩ F_v| / |F_u ∪ F_v| over positive features, and 1 where both have none."""
-    active = features.positive
-    shared = spmm(active, None, active.take(nodes).to_dense().T)
-    union = active.degree[:, None] + active.degree[nodes] - shared
-    return (shared / union).nan_to_num_(1.0).T
+def jaccard(some: Csr, others: Csr) -> Tensor:
+    """[some, others]: |F_u ∩ F_v| / |F_u ∪ F_v| for two patterns of features, and 1 where both have none."""
+    shared = spmm(others, None, some.to_dense().T)
+    return (shared / (others.degree[:, None] + some.degree - shared)).nan_to_num_(1.0).T
 
 
 class Jaccard(Detector):
@@ -27,4 +25,5 @@ class Jaccard(Detector):
         if kind not in task.graph.features:
             raise NotApplicableError("Jaccard similarity needs node features")
         neighbours = nearest_of_own_type(task.graph, kind, targets.nodes, flips)
-        return ((1 - jaccard(task.graph.features[kind], targets.nodes)) * neighbours).amax(1)
+        features = task.graph.features[kind].positive
+        return ((1 - jaccard(features.take(targets.nodes), features)) * neighbours).amax(1)

@@ -7,6 +7,10 @@ from harness.errors import NotApplicableError
 from harness.graph import Csr, Dataset, Relation
 from harness.settings import Rate
 
+from .jaccard import jaccard
+
+_DENSE = 8
+
 
 class JaccardPrune(Purifier):
     """Drops each edge whose ends' features have a Jaccard similarity below `threshold`.
@@ -32,6 +36,10 @@ class JaccardPrune(Purifier):
 
 def _similarity(left: Csr, head: Tensor, right: Csr, tail: Tensor) -> Tensor:
     """|F_h ∩ F_t| / |F_h ∪ F_t| for each pair, and 1 where both have no feature."""
+    for some, ends, others, far in (left, head, right, tail), (right, tail, left, head):
+        nodes, node = ends.unique(return_inverse=True)
+        if 0 < len(nodes) * others.height <= _DENSE * len(ends):  # an attack asks for all the pairs at a few nodes
+            return jaccard(some.take(nodes), others)[node, far]
     pair, feature = left.entries(head)
     shared = pair[right.find(tail[pair], feature) >= 0].bincount(minlength=len(head))
     return (shared / (left.degree[head] + right.degree[tail] - shared)).nan_to_num_(1.0)

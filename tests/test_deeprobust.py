@@ -24,7 +24,7 @@ def test_jaccard_similarities_match():
     rows, theirs = csr_matrix(features.to_dense().numpy()), defense.GCNJaccard(features.width, 4, 3, device="cpu")
     expected = torch.tensor([[theirs._jaccard_similarity(rows[v], rows[u]) for u in range(40)] for v in nodes.tolist()])
     assert len(expected.unique()) > 10
-    torch.testing.assert_close(jaccard(features, nodes)[:, :40], expected.float())
+    torch.testing.assert_close(jaccard(features.positive.take(nodes), features.positive)[:, :40], expected.float())
 
 
 every_attack = pytest.mark.parametrize("name", ["fga", "nettack", "sgattack"])

@@ -29,7 +29,7 @@ class Star(NamedTuple):
 class Candidates:
     """Columns are the pairs at the target, then those of any further `stars`, then any `listed` deletions.
 
-    `barred` is -inf where the threat model, `relation` or the link score `delta` rules a flip out, else 0.
+    `barred` is -inf where the threat model, a known purifier, `relation` or the link score `delta` rules a flip out.
     A choice of columns is an index tensor [targets, k], with -1 for none. Flips that are already `made`
     are barred too, and are part of every world that `logits` and `gains` look at.
     """
@@ -79,6 +79,12 @@ class Candidates:
             is_open = torch.tensor(self._open, device=barred.device)[self.listed.relation]
             listed.zero_().masked_fill_(~(self.listed.used & is_open) | (kinds == "add"), _BARRED)
         barred[self._made_pairs] = _BARRED
+        if purify := self.task.shield.purify:
+            for (channel, centre), part in zip(self.stars, parts, strict=True):
+                nodes, row = centre.clamp(min=0).unique(return_inverse=True)
+                senders = torch.arange(part.shape[1], device=part.device).expand(len(nodes), -1)
+                part.masked_fill_(~purify(Flips(_triples(channel, nodes, senders))).used[row], _BARRED)
+            listed.masked_fill_(~purify(self.listed).used, _BARRED)
         return barred
 
     @cached_property
@@ -100,8 +106,7 @@ class Candidates:
         """The flips that the columns stand for."""
         triples = columns.new_full((*columns.shape, 3), -1)
         for (channel, centre), start, width in zip(self.stars, self._starts, self.widths, strict=False):
-            ends = [centre[:, None].expand_as(columns), columns - start]
-            flip = torch.stack([torch.full_like(columns, channel.relation), *ends[:: -1 if channel.reverse else 1]], 2)
+            flip = _triples(channel, centre, columns - start)
             triples = torch.where(((columns >= start) & (columns < start + width))[..., None], flip, triples)
         if self.listed.slots:
             slot = columns - self._starts[-1]
@@ -164,6 +169,11 @@ class Candidates:
                 rows.append(has_centre[owner])
                 columns.append(start + sender)
         return torch.cat(rows), torch.cat(columns)
+
+
+def _triples(channel: Channel, centre: Tensor, senders: Tensor) -> Tensor:
+    ends = [centre[:, None].expand_as(senders), senders]
+    return torch.stack([torch.full_like(senders, channel.relation), *ends[:: -1 if channel.reverse else 1]], 2)
 
 
 class _Route(torch.autograd.Function):
