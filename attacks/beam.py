@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harness.contracts import Attack, Learned, Targets, Task, margin
 from harness.engine import Ensemble
+from harness.engine.sizing import room
 from harness.graph import Flips
 
 from .shortlist import Effort, leanings, rival_loss, shortlist
@@ -17,6 +18,7 @@ _FALLEN = -1e-3  # a margin that rounding cannot bring back above zero
 _PROGRESS = 1e-3
 _FLAGGED = 1e3  # ranks a flagged set behind every other
 _SHOWN_TO_DETECTOR = 12
+_SETS_PER_CALL = 2048
 
 
 class Beam(Attack):
@@ -119,7 +121,8 @@ class _Search:
     def _judged(self, sets: _Sets) -> tuple[_Sets, Tensor, Tensor]:
         """The sets worth keeping, their losses against their rivals, and their margins."""
         targets, model, alarm = self.targets[sets.target], self.task.model, self.task.shield.alarm
-        parts = [slice(start, start + 2048) for start in range(0, len(targets), 2048)]
+        step = _SETS_PER_CALL * room(self.task.graph.device)
+        parts = [slice(start, start + step) for start in range(0, len(targets), step)]
         logits = torch.cat([model.estimate(targets.nodes[part], sets.flips[part]) for part in parts])
         losses, margins = rival_loss(logits, targets.labels, sets.rivals), margin(logits, targets.labels)
         if alarm is None:

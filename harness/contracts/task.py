@@ -12,6 +12,7 @@ from torch import Tensor
 
 from harness.contracts.losses import margin
 from harness.engine import Model
+from harness.engine.sizing import room
 from harness.graph import Dataset, Flips, Graph
 from harness.links import LinkScores
 from harness.threat import Threat
@@ -77,7 +78,7 @@ class Task:
     @property
     def batch_size(self) -> int:
         """How many targets to work on at once, so that a matrix over their candidates stays small."""
-        entries = 1 << (21 if self.graph.device.type == "cpu" else 25)
+        entries = room(self.graph.device) << 21
         return max(1, min(entries // sum(self.graph.counts.values()), entries >> 12))
 
     @property

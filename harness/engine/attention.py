@@ -16,6 +16,7 @@ from torch import Tensor
 
 from harness.engine import kernels
 from harness.engine.scores import Message
+from harness.engine.sizing import room
 from harness.graph import Csr
 
 _NOTHING = -1e30  # the peak score of a row that has heard nobody; finite, so that differences stay finite
@@ -25,7 +26,7 @@ _CACHED_PAIRS = 1 << 19  # dense blocks of this many scores stay in a CPU's cach
 
 def block_rows(pairs_per_row: int, device: torch.device, least: int = 8) -> int:
     """How many rows of a dense block to work on at once."""
-    return max(least, (_CACHED_PAIRS if device.type == "cpu" else 1 << 27) // max(pairs_per_row, 1))
+    return max(least, _CACHED_PAIRS * room(device) // max(pairs_per_row, 1))
 
 
 class Block(Protocol):

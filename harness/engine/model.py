@@ -15,6 +15,7 @@ from harness.engine.edits import Edits, Probe
 from harness.engine.hop import Nodes
 from harness.engine.plan import Reach
 from harness.engine.rows import Rows, Tape
+from harness.engine.sizing import room
 from harness.engine.view import View
 from harness.graph import Flips, Graph
 
@@ -111,4 +112,4 @@ class Model:
     def _worlds_per_batch(self) -> int:
         """A far-reaching model may need a row for every node in every world."""
         worlds = 1024 if self.reach.is_local else 200_000 // sum(self.graph.counts.values())
-        return worlds if self.graph.device.type == "cpu" else 16 * worlds
+        return worlds * room(self.graph.device)
