@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
+import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +15,8 @@ from typing import Any, TypeVar
 import pandas as pd
 from pandas import DataFrame
 
+from harness import storage
 from harness.errors import InputError
-from harness.storage import atomically
 
 FORMAT = 1
 RESULTS, OUTCOMES, FLIPS, MANIFEST = FILES = ("results.csv", "outcomes.parquet", "flips.parquet", "run.json")
@@ -115,6 +116,22 @@ class Records:
         folder = Path(folder).expanduser()
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder: name the one that holds {RESULTS}")
+        # Every write removes the manifest first and puts it back last, so an unchanged one vouches for the rest.
+        while (stamp := _stamp(folder / MANIFEST)) is not None:
+            try:
+                records = cls._from_files(folder)
+            except InputError:
+                if stamp == _stamp(folder / MANIFEST):
+                    raise
+            else:
+                if stamp == _stamp(folder / MANIFEST):
+                    return records
+        stopped = any((folder / name).exists() for name in FILES)
+        hint = ": if a run was stopped as it wrote here, run it again" if stopped else ""
+        raise InputError(f"{folder / MANIFEST} is missing{hint}")
+
+    @classmethod
+    def _from_files(cls, folder: Path) -> Records:
         # The manifest goes first, since a newer format explains whatever else looks wrong.
         manifest = _load(folder / MANIFEST, _read_manifest)
         return cls(
@@ -129,20 +146,18 @@ class Records:
         folder = Path(folder).expanduser()
         manifest = json.dumps({**self.manifest, "format": FORMAT}, indent=2, default=str)
         try:
-            # Nothing is moved or replaced until all four files have been written whole.
-            with ExitStack() as stack:
-                scratch = {name: stack.enter_context(atomically(folder / name)) for name in FILES}
-                scratch[RESULTS].write_bytes(csv_text(self.results).encode())
-                self.outcomes.to_parquet(scratch[OUTCOMES], index=False)
-                self.flips.to_parquet(scratch[FLIPS], index=False)
-                scratch[MANIFEST].write_text(manifest + "\n", encoding="utf-8")
-                return None if self._supersedes(folder) else _move_aside(folder)
+            storage.sweep(folder)
+            with storage.scratch_in(folder) as scratch:
+                (scratch / RESULTS).write_bytes(csv_text(self.results).encode())
+                self.outcomes.to_parquet(scratch / OUTCOMES, index=False)
+                self.flips.to_parquet(scratch / FLIPS, index=False)
+                (scratch / MANIFEST).write_text(manifest + "\n", encoding="utf-8")
+                with storage.alone_in(folder):
+                    return _swap_in(scratch, folder, keep=not self._supersedes(folder))
         except OSError as error:
-            raise InputError(f"cannot write to {folder}: {error.strerror or error}") from error
+            raise storage.unwritable(folder, error) from error
 
     def _supersedes(self, folder: Path) -> bool:
-        if not any((folder / name).exists() for name in FILES):
-            return True
         try:
             return _finished(Records.read(folder).results) <= _finished(self.results)
         except InputError:
@@ -162,12 +177,36 @@ def _finished(results: DataFrame) -> set[str]:
     return set(results.cell[results.status == "ok"])
 
 
-def _move_aside(folder: Path) -> Path:
-    earlier = folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
-    earlier.mkdir(parents=True)
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def _swap_in(scratch: Path, folder: Path, keep: bool) -> Path | None:
+    """Wherever this is cut short, the old run is whole in the folder or in earlier/, and no mixture has a manifest."""
+    earlier = _copy_aside(scratch, folder)
+    (folder / MANIFEST).unlink(missing_ok=True)
     for name in FILES:
-        if (folder / name).exists():
-            (folder / name).rename(earlier / name)
+        (scratch / name).replace(folder / name)
+    if earlier and not keep:
+        earlier.replace(scratch / "superseded")
+        with suppress(OSError):
+            earlier.parent.rmdir()
+    return earlier if keep else None
+
+
+def _copy_aside(scratch: Path, folder: Path) -> Path | None:
+    old = [folder / name for name in FILES if (folder / name).exists()]
+    if not old:
+        return None
+    copy, earlier = scratch / "old", folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
+    copy.mkdir()
+    for path in old:
+        shutil.copy2(path, copy)
+    earlier.parent.mkdir(exist_ok=True)
+    copy.replace(earlier)
     return earlier
 
 

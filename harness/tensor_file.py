@@ -5,17 +5,20 @@ import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from harness import storage
-from harness.errors import InputError
 
 
 class Entry(NamedTuple):
     tensors: dict[str, Tensor]
     facts: dict[str, Any]
+
+    def to(self, device: torch.device | str) -> "Entry":
+        return Entry({name: tensor.to(device) for name, tensor in self.tensors.items()}, self.facts)
 
 
 def write(path: Path, entry: Entry) -> None:
@@ -26,7 +29,7 @@ def write(path: Path, entry: Entry) -> None:
         with storage.atomically(path) as scratch:
             save_file(tensors, scratch, {"facts": facts, "checksum": _checksum(facts, tensors)})
     except (OSError, SafetensorError) as error:
-        raise InputError(f"cannot write {path} ({error}): set GHATTACK_CACHE to a writable folder") from error
+        raise storage.unwritable_cache(error) from error
 
 
 def read(path: Path) -> Entry | None:

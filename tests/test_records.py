@@ -3,6 +3,9 @@
 import csv
 import io
 import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -155,6 +158,58 @@ def test_a_failed_write_leaves_the_old_run(tmp_path, monkeypatch):
 
     run().write(tmp_path)
     monkeypatch.setattr(pd.DataFrame, "to_parquet", full)
-    with pytest.raises(InputError, match="No space"):
+    with pytest.raises(InputError, match=r"disk of .* is full"):
         run(result("b")).write(tmp_path)
     assert_same(Records.read(tmp_path), run())
+
+
+def numbered(number):
+    """A run in which each of the four files says which run it is from."""
+    records = run(result(str(number)))
+    outcomes, flips = records.outcomes.assign(node=number), records.flips.assign(node=number)
+    return Records(records.results, outcomes, flips, {"number": number})
+
+
+def whole_runs_in(folder):
+    found = []
+    for place in folder, *folder.glob("earlier/*"):
+        with suppress(InputError):
+            found.append(Records.read(place))
+    for records in found:
+        assert_same(records, numbered(records.manifest["number"]))
+    return {records.manifest["number"] for records in found}
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError(28, "No space left on device")])
+@pytest.mark.parametrize("renames", range(5))
+def test_a_write_cut_short_between_renames_neither_mixes_nor_loses_runs(renames, error, tmp_path, monkeypatch):
+    def replace(path, target):
+        if next(allowed, None) is None:
+            raise error
+        return path.rename(target)
+
+    numbered(1).write(tmp_path)
+    allowed = iter(range(renames))
+    with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, InputError)):
+        patch.setattr(Path, "replace", replace)
+        numbered(2).write(tmp_path)
+    assert whole_runs_in(tmp_path) == {1}
+    numbered(2).write(tmp_path)
+    assert whole_runs_in(tmp_path) == {1, 2} and Records.read(tmp_path).manifest == {"number": 2}
+
+
+def test_runs_that_write_to_one_folder_at_once_are_all_kept(tmp_path):
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda records: records.write(tmp_path), [numbered(number) for number in range(6)]))
+    assert whole_runs_in(tmp_path) == set(range(6))
+
+
+def test_a_folder_that_is_replaced_while_it_is_read_is_read_again(tmp_path, monkeypatch):
+    def overtaken(path):
+        monkeypatch.undo()
+        numbered(2).write(tmp_path)
+        return pd.read_parquet(path)
+
+    numbered(1).write(tmp_path)
+    monkeypatch.setattr(pd, "read_parquet", overtaken)
+    assert_same(Records.read(tmp_path), numbered(2))

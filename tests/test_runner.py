@@ -69,11 +69,16 @@ def test_presets_are_valid(preset):
     assert {cell.labels["attack"] for cell in cells_of(grid)} == {"none", *grid.attacks}
 
 
-def test_the_cpu_preset_has_every_plugin():
-    grid = load_grid("cpu")
-    assert [sorted(getattr(grid, f"{kind}s")) for kind in registry.KINDS] == [
-        sorted(registry.names(kind)) for kind in registry.KINDS
-    ]
+@pytest.mark.parametrize("kind", registry.KINDS)
+def test_the_cpu_preset_has_every_plugin_that_needs_no_extra(kind):
+    assert set(getattr(load_grid("cpu"), f"{kind}s")) == set(registry.names(kind)) - {"fga", "nettack", "sgattack"}
+
+
+def test_a_missing_extra_is_listed_as_such(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    for module in [name for name in sys.modules if name.startswith("harness.attacks.deeprobust")]:
+        monkeypatch.delitem(sys.modules, module)
+    assert harness.available().set_index("name").description["nettack"].startswith("needs the deeprobust extra")
 
 
 def test_budgets_differ_and_zero_is_clean():

@@ -7,23 +7,23 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from harness import storage
 from harness.checking.differences import differences
 from harness.checking.judging import judge
 from harness.checking.pairing import pair_cells
-from harness.checking.replaying import replaying
+from harness.checking.replaying import replayed
 from harness.checking.reporting import write_junit
 from harness.errors import InputError, unknown
 from harness.plugin_files import Files, load_plugins
 from harness.records import Records
 from harness.runner.cells import cells_of
+from harness.runner.dispatch import Resources
 from harness.runner.grid import Grid
 from harness.runner.manifest import recorded_grid
-from harness.runner.running import check_writable, load_datasets, pick_device, score_cells
-from harness.runner.workshop import Workshop
+from harness.runner.running import check_writable, load_datasets, resources, score_cells
 
 Checkpoints = str | Path | Mapping[str, str | Path] | None
 
@@ -40,6 +40,9 @@ def check(
     junit: str | Path | None = None,
     plugin: Files = None,
     device: str = "auto",
+    jobs: int = 1,
+    threads: int | None = None,
+    scheduler: str | None = None,
 ) -> pd.DataFrame:
     """A row per cell and score, whose `ok` says whether it held. The options are the command's.
 
@@ -50,12 +53,15 @@ def check(
         raise InputError(f"the tolerance is a number of points from 0 up, not {tolerance}")
     if replay and (one_sided or update):
         raise InputError(f"--replay runs no attack, so it cannot go with {'--update' if update else '--one-sided'}")
+    on = resources(device, jobs, threads, scheduler, plugin)
+    if replay and (threads or not on.is_serial):
+        raise InputError("--replay works in this process, so it cannot go with --jobs, --threads or --scheduler")
     before = Records.read(baseline)
     load_plugins(plugin)
     grid = _with_checkpoints(recorded_grid(before, baseline), checkpoint)
     if junit:
         check_writable(Path(junit).expanduser().parent)
-    after = _run_again(before, grid, device, replay, reuse)
+    after = _run_again(before, grid, on, replay, reuse)
     pairs = pair_cells(before, after.results)
     verdicts = judge(before, after, pairs, tolerance, one_sided)
     updated = update and not (verdicts.verdict == "failed").any()
@@ -75,20 +81,22 @@ def check(
     return verdicts
 
 
-def _run_again(before: Records, grid: Grid, device: str, replay: bool, reuse: bool) -> Records:
+def _run_again(before: Records, grid: Grid, on: Resources, replay: bool, reuse: bool) -> Records:
     cells = cells_of(grid)
-    datasets = load_datasets(cells, pick_device(device))
-    opening = replaying(before, cells, datasets) if replay else Workshop
-    with nullcontext() if replay or reuse else _empty_cache():
-        return score_cells(before.manifest.get("preset", ""), grid, cells, datasets, opening)
+    datasets = load_datasets(cells)
+    if replay:
+        return replayed(before, grid, cells, datasets, on.device)
+    with nullcontext() if reuse else _empty_cache():
+        return score_cells(before.manifest.get("preset", ""), grid, cells, datasets, on)
 
 
 @contextmanager
 def _empty_cache() -> Iterator[None]:
     """Keys miss an upgraded library, and a check that read the baseline's own entries could not fail."""
     usual = os.environ.get("GHATTACK_CACHE")
-    with TemporaryDirectory(prefix="ghattack-check-") as folder:
-        os.environ["GHATTACK_CACHE"] = folder
+    storage.sweep_cache()
+    with storage.cache_scratch() as folder:
+        os.environ["GHATTACK_CACHE"] = str(folder)
         try:
             yield
         finally:

@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
-from functools import partial
+from itertools import groupby
 
 import pandas as pd
+import torch
 
 from harness.checking.pairing import pair_cells
 from harness.errors import NotApplicableError
 from harness.graph import Dataset
 from harness.records import Records
 from harness.runner.cells import Cell
+from harness.runner.failures import attempt
 from harness.runner.grid import Grid
 from harness.runner.manifest import require_same_data
-from harness.runner.progress import Report
-from harness.runner.running import Opening
+from harness.runner.progress import Report, progress
+from harness.runner.recording import Recorder
 from harness.runner.verifying import stored_flips
 from harness.runner.workshop import Workshop
 from harness.tensor_file import Entry
 
 
-def replaying(baseline: Records, cells: list[Cell], datasets: dict[str, Dataset]) -> Opening:
-    """What opens workshops that run no attack."""
+def replayed(
+    baseline: Records, grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], device: torch.device
+) -> Records:
+    """Today's records for the baseline's flips. No attack is run."""
+    stored, recorder = _stored(baseline, cells, datasets), Recorder(baseline.manifest.get("preset", ""), grid, device)
+    with progress(len(cells)) as bars:
+        for (name, seed), group in groupby(cells, lambda cell: cell.group):
+            workshop = _Replaying(stored, grid, datasets[name].to(device), seed, bars.report)
+            for cell in group:
+                scored = attempt(workshop.score, cell)
+                recorder.add(workshop, cell, scored, attempt(workshop.flips, cell) if cell.attack else None)
+                bars.advance()
+    return recorder.records()
+
+
+def _stored(baseline: Records, cells: list[Cell], datasets: dict[str, Dataset]) -> dict[Cell, pd.DataFrame | None]:
     for cell in cells:
         require_same_data(baseline, cell.labels["dataset"], datasets[cell.dataset])
     planned = pd.DataFrame([cell.labels | {"plan": cell} for cell in cells])
     sets = dict(list(baseline.flips.groupby("flips")))
-    stored = {
+    return {
         after["plan"]: sets.get(before["flips"])
         for before, after in pair_cells(baseline, planned)
         if before and after and before["flips"]
     }
-    return partial(_Replaying, stored)
 
 
 class _Replaying(Workshop):

@@ -5,11 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.cli.options import Device, Plugins
+from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, on_interrupt
 from harness.cli.output import emit
 from harness.errors import InputError
 
 
+@on_interrupt("Only a check with --reuse keeps its finished work, and resumes.")
 def check(
     baseline: Annotated[Path, Argument(metavar="BASELINE", help="An earlier run's folder.")],
     tolerance: Annotated[
@@ -27,6 +28,9 @@ def check(
     junit: Annotated[Path | None, Option(metavar="FILE.xml", help="Also write JUnit XML.")] = None,
     plugin: Plugins = None,
     device: Device = "auto",
+    jobs: Jobs = 1,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> int:
     """Run an earlier run's grid with today's code, and exit with 1 on drift."""
     from harness.checking import gate, reporting
@@ -42,6 +46,9 @@ def check(
         junit=junit,
         plugin=plugin,
         device=device,
+        jobs=jobs,
+        threads=threads,
+        scheduler=scheduler,
     )
     emit(reporting.as_text(verdicts))
     return int(not (verdicts.ok.all() or verdicts.attrs["updated"]))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from harness.cli.options import Device, Plugins
+from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, on_interrupt
 from harness.cli.output import emit, say
 
 
@@ -13,6 +13,7 @@ def _names(what: str) -> Any:
     return Option(metavar="A,B", help=what, show_default=False)
 
 
+@on_interrupt("Finished work is cached: run the same command to resume.")
 def run(
     grid: Annotated[
         str | None,
@@ -32,39 +33,48 @@ def run(
     ] = None,
     plugin: Plugins = None,
     device: Device = "auto",
+    jobs: Jobs = 1,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the records go. Default: runs/PRESET.")] = None,
     vs_paper: Annotated[bool, Option("--vs-paper", help="Show the published figures beside ours.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the cells, and compute nothing.")] = False,
 ) -> int:
     """Run a grid and print its tables. The same command resumes it."""
+    from harness.records import Records
     from harness.runner import running
     from harness.runner.grid import default_preset, parse_change
+    from harness.storage import alone_in
     from harness.tables import render, tables
 
     lists = {"dataset": dataset, "victim": victim, "attack": attack, "defense": defense, "setting": setting}
     flags: dict[str, Any] = {n: ",".join(v) for n, v in (lists | {"budget": budget, "seed": seed}).items() if v}
     out = out or Path("runs") / Path(grid or default_preset(flags.get("dataset"))).stem
     overrides = dict(map(parse_change, changes or []))
-    try:
-        results = running.run(
-            grid,
-            **flags,
-            targets=targets,
-            split=split,
-            set=overrides,
-            plugin=plugin,
-            device=device,
-            out=out,
-            dry_run=dry_run,
-        )
-    except KeyboardInterrupt:
-        say("Interrupted. Finished cells are cached: run the same command to resume.")
-        return 130
+    results = running.run(
+        grid,
+        **flags,
+        targets=targets,
+        split=split,
+        set=overrides,
+        plugin=plugin,
+        device=device,
+        jobs=jobs,
+        threads=threads,
+        scheduler=scheduler,
+        out=out,
+        dry_run=dry_run,
+    )
     if dry_run:
         emit(results.loc[:, (results != "").any()].to_markdown(index=False))
         say(f"{len(results)} cells, {results.cached.sum()} of them cached.")
         return 0
-    emit(render(tables(out, vs_paper=vs_paper)))
+    with alone_in(out.expanduser()):
+        records = Records.read(out)
+    if records.results.cell.equals(results.cell):
+        emit(render(tables(records, vs_paper=vs_paper)))
+    else:
+        say(f"Another run has just written to {out}. Whatever it replaced is in {out / 'earlier'}.")
     failed = results[results.status.str.startswith("failed")]
     for status, cells in failed.groupby("status", sort=False):
         say(f"{len(cells)} cell(s), such as {cells.attack.iloc[0]} on {cells.victim.iloc[0]}, {status}")

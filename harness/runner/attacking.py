@@ -8,6 +8,7 @@ import torch
 from harness.contracts import Attack, Candidates, Targets, Task, check_flips
 from harness.errors import NotApplicableError
 from harness.graph import Flips
+from harness.runner.batching import in_batches
 from harness.tensor_file import Entry
 from harness.threat import Threat
 from harness.training import seeded
@@ -35,17 +36,21 @@ def perturb(attack: Attack, task: Task, targets: Targets) -> Entry:
         with seeded(task.seed):
             return attack.perturb(task, batch) if batch.budget else Flips.none(len(batch), task.graph.device)
 
-    answer(targets[:8])
-    task.model.passes, answers, seconds, done = 0, [], 0.0, 0
-    for batch in targets.batches(task.batch_size):
-        start = _clock(task)
-        answers.append(answer(batch))
-        seconds += _clock(task) - start
-        check_flips(task, batch, answers[-1])
-        task.progress((done := done + len(batch)) / len(targets))
+    def timed(part: slice) -> tuple[Targets, Flips, float, int]:
+        """So that a batch that runs out of memory counts towards neither the time nor the passes."""
+        task.model.passes, batch, start = 0, targets[part], _clock(task)
+        return batch, answer(batch), _clock(task) - start, task.model.passes
+
+    next(in_batches(lambda part: answer(targets[part]), len(targets), 8))
+    answers, seconds, passes, done = [], 0.0, 0, 0
+    for batch, flips, took, used in in_batches(timed, len(targets), task.batch_size):
+        check_flips(task, batch, flips)
+        answers.append(flips)
+        seconds, passes, done = seconds + took, passes + used, done + len(batch)
+        task.progress(done / len(targets))
     facts = {
         "attack_seconds": seconds,
-        "passes": task.model.passes / len(targets),
+        "passes": passes / len(targets),
         "access": "gradients" if task.model.gives_gradients else "scores",
         "diagnostics": task.diagnostics,
         "device": task.graph.device.type,

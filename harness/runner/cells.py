@@ -22,6 +22,10 @@ from harness.threat import Threat
 OWN = "own"
 """The name under which an attack's own surrogate appears."""
 
+Group = tuple[str, int]
+"""A data set and a seed, whose cells share their models."""
+
+ROLES = "victim", "attack", "surrogate", "defense", "links"
 _DEFENDED = {"defense", "adaptive"}
 
 
@@ -40,11 +44,16 @@ class Spec:
         variant = "; ".join(f"{member.name} {member.variant}" for member in members if member.variant)
         return cls("+".join(member.name for member in members), Ensemble, Settings(), variant, tuple(members))
 
+    @property
+    def borrowed(self) -> tuple[str, ...]:
+        """The victims that the plugin loads by name."""
+        return getattr(self.settings, "uses_victims", ())
+
     @cached_property
     def key(self) -> str:
         if self.members:
             return digest([member.key for member in self.members])
-        borrowed = [registry.load("victim", name) for name in getattr(self.settings, "uses_victims", ())]
+        borrowed = [registry.load("victim", name) for name in self.borrowed]
         values, code = self.settings.model_dump(), [code_digest(plugin) for plugin in (self.plugin, *borrowed)]
         return digest(self.name, values, files_named(values), code)
 
@@ -70,6 +79,16 @@ class Cell:
     def attacked(self) -> Spec:
         return self.surrogate or self.victim
 
+    @property
+    def group(self) -> Group:
+        return self.dataset, self.seed
+
+    @property
+    def specs(self) -> dict[str, Spec]:
+        """By role. An ensemble's members have roles of their own."""
+        specs = {role: spec for role in ROLES if (spec := getattr(self, role))}
+        return specs | {f"member {spec.name}": spec for spec in self.attacked.members}
+
     @cached_property
     def labels(self) -> dict[str, Any]:
         """The columns of results.csv that say which cell this is."""
@@ -86,9 +105,7 @@ class Cell:
 def cells_of(grid: Grid) -> list[Cell]:
     """In an order that finishes with one data set and seed before it starts the next."""
     _check_names(grid)
-    preset = load_grid(grid.base)
-    cells = (cell for dataset in grid.datasets for cell in _Resolver(grid, preset, dataset).cells())
-    distinct = list({tuple(cell.labels.values()): cell for cell in cells}.values())
+    distinct = resolved(grid)
     if set(grid.attacks) - {"none"} and not any(cell.attack for cell in distinct):
         raise InputError("no attack can run: transfer needs two victims, and an attack's own surrogate needs transfer")
     if grid.ensembles and not any(cell.attacked.members for cell in distinct):
@@ -96,6 +113,13 @@ def cells_of(grid: Grid) -> list[Cell]:
     if "adaptive" in grid.settings and not any(cell.adaptive for cell in distinct):
         raise InputError("the adaptive setting needs a defense, and an attack that adapts, such as beam")
     return distinct
+
+
+def resolved(grid: Grid) -> list[Cell]:
+    """The cells of a grid that has been checked."""
+    preset = load_grid(grid.base)
+    cells = (cell for dataset in grid.datasets for cell in _Resolver(grid, preset, dataset).cells())
+    return list({tuple(cell.labels.values()): cell for cell in cells}.values())
 
 
 class _Resolver:

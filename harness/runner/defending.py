@@ -4,20 +4,20 @@ import math
 from dataclasses import replace
 
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from harness.contracts import Detector, Purifier, Targets, Task
 from harness.graph import Dataset, Flips, Graph
+from harness.runner.batching import in_batches
 
 FALSE_ALARM_RATE = 1e-3
 
 
 def suspicion(detector: Detector, task: Task, targets: Targets, flips: Flips | None = None) -> Tensor:
-    flips = flips or Flips.none(len(targets), task.graph.device)
-    parts = [slice(start, start + task.batch_size) for start in range(0, len(targets), task.batch_size)]
+    made = flips or Flips.none(len(targets), task.graph.device)
+    parts = in_batches(lambda part: detector.suspicion(task, targets[part], made[part]), len(targets), task.batch_size)
     with torch.no_grad():
-        scores = torch.cat([detector.suspicion(task, targets[part], flips[part]) for part in parts]).double()
+        scores = torch.cat(list(parts)).double()
     if scores.shape != targets.nodes.shape or scores.isnan().any():
         raise ValueError("a detector must give one number per target, and no NaN")
     return scores
@@ -31,6 +31,8 @@ def threshold(clean: Tensor) -> float:
 
 def detection_figures(clean: Tensor, attacked: Tensor, cut: float, broken: Tensor) -> dict[str, float]:
     """In percent of the targets. `broken` marks those that were right before the attack and wrong after it."""
+    from sklearn.metrics import roc_auc_score  # takes a second to import
+
     ranks = torch.cat([clean, attacked]).unique(return_inverse=True)[1]  # the scores may be infinite
     return {
         "false_alarms": 100 * float((clean > cut).double().mean()),

@@ -1,31 +1,50 @@
 """Says why a cell has no score."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from traceback import TracebackException
+from traceback import TracebackException, clear_frames
+from typing import NamedTuple, TypeVar
 
-import torch
-
-from harness.errors import IllegalFlipsError, NotApplicableError
+from harness.errors import IllegalFlipsError, InputError, NotApplicableError
+from harness.runner.batching import is_out_of_memory
 from harness.runner.cells import Cell
-from harness.runner.manifest import specs_of
+
+T = TypeVar("T")
 
 
-def describe_failure(error: BaseException, cell: Cell) -> tuple[str, str]:
-    """The cell's status and, if the error came through one of its plugins, the traceback from there on."""
+class Failure(NamedTuple):
+    """A cell's status and, if the error came through one of its plugins, the traceback from there on."""
+
+    status: str
+    trace: str = ""
+
+
+def attempt(work: Callable[[Cell], T], cell: Cell) -> T | Failure:
+    """Bad input stops the run. Any other error fails this cell only."""
+    try:
+        return work(cell)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        clear_frames(error.__traceback__)  # a remembered error would keep their tensors
+        return _described(error, cell)
+
+
+def _described(error: BaseException, cell: Cell) -> Failure:
     message = " ".join(str(error).split())
     if isinstance(error, NotApplicableError):
-        return f"n/a: {message}", ""
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in message:
-        return "failed: out of memory", ""
+        return Failure(f"n/a: {message}")
+    if is_out_of_memory(error):
+        return Failure("failed: out of memory")
     if isinstance(error, IllegalFlipsError):
-        return f"failed: illegal flips: {message}", ""
-    modules = [sys.modules.get(spec.plugin.__module__) for spec in specs_of(cell).values()]
+        return Failure(f"failed: illegal flips: {message}")
+    modules = [sys.modules.get(spec.plugin.__module__) for spec in cell.specs.values()]
     files, trace = {getattr(module, "__file__", None) for module in modules}, TracebackException.from_exception(error)
     inside = [index for index, frame in enumerate(trace.stack) if frame.filename in files]
     frame = trace.stack[inside[-1] if inside else -1]
     status = f"failed: {type(error).__name__}: {message} ({Path(frame.filename).name}, line {frame.lineno})"
     if not inside:
-        return status, ""
+        return Failure(status)
     del trace.stack[: inside[0]]
-    return status, "".join(trace.format())
+    return Failure(status, "".join(trace.format()))

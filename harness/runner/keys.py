@@ -7,7 +7,7 @@ import os
 import secrets
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -28,6 +28,7 @@ class _Module(NamedTuple):
 
 
 _parsed: dict[str, _Module] = {}
+_scripts: dict[Any, tuple[str, _Module]] = {}
 
 
 def digest(*parts: Any) -> str:
@@ -61,6 +62,17 @@ def libraries(definition: Any) -> dict[str, str]:
     return versions
 
 
+def scripts_of(definitions: Iterable[Any]) -> dict[Any, tuple[str, _Module]]:
+    """The script or notebook of each class that has no module to import, for `adopt_scripts` in a worker."""
+    roots = {d: next(iter(_modules(d).items())) for d in definitions}
+    return {d: (name, root._replace(loaded=None)) for d, (name, root) in roots.items() if name in ("", "__main__")}
+
+
+def adopt_scripts(scripts: dict[Any, tuple[str, _Module]]) -> None:
+    """What those scripts import is still read here, so a difference in it changes the key."""
+    _scripts.update(scripts)
+
+
 def files_named(value: Any, folder: Path | None = None) -> list[Path]:
     """The existing files that the texts in a value name, from the working folder or from `folder`."""
     if isinstance(value, dict | list | tuple):
@@ -75,11 +87,14 @@ def files_named(value: Any, folder: Path | None = None) -> list[Path]:
 
 @cache
 def _modules(definition: Any) -> dict[str, _Module]:
-    if _source(definition.__module__) is None:
-        # Typed into a notebook: with no source to compare, nothing from an earlier definition is reused.
-        return {"": _Module(None, secrets.token_hex(), Path(), [], [])}
     own = {"harness", definition.__module__.partition(".")[0]}
     modules, waiting = dict[str, _Module](), [definition.__module__]
+    if definition in _scripts:
+        name, script = _scripts[definition]
+        modules, waiting = {name: script}, [imported for imported in script.imports if imported != "harness"]
+    elif _source(definition.__module__) is None:
+        # Typed into a notebook: with no source to compare, nothing from an earlier definition is reused.
+        return {"": _Module(None, secrets.token_hex(), Path(), [], [])}
     while waiting:
         name = waiting.pop()
         if name not in modules and (name.partition(".")[0] in own or _is_users(name)) and (path := _source(name)):

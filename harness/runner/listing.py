@@ -1,6 +1,7 @@
 """What can be run."""
 
 import inspect
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -24,7 +25,7 @@ def _rows() -> Iterator[tuple[str, str, str, str]]:
             try:
                 plugin = registry.load(kind, name)
             except InputError as error:
-                yield kind, name, f"BROKEN: {error}", ""
+                yield kind, name, _why_absent(error), ""
                 continue
             settings = registry.settings_class(plugin)
             note = getattr(settings.model_construct(), "note", "")
@@ -40,6 +41,11 @@ def _rows() -> Iterator[tuple[str, str, str, str]]:
         grid = load_grid(name)
         shown = {"datasets", "victims", "attacks", "defenses", "seeds", "targets"}
         yield "preset", name, grid.description, _shown(grid.model_dump(include=shown))
+
+
+def _why_absent(error: InputError) -> str:
+    extra = re.search(r"pip install 'ghattack-harness\[(\w+)\]'", str(error))
+    return f"needs the {extra[1]} extra: {extra[0]}" if extra else f"BROKEN: {error}"
 
 
 def _shown(settings: dict[str, object]) -> str:

@@ -29,6 +29,8 @@ _TABLES = "grid", "versions", "hardware", "datasets", "plugins", "cells"
 
 class Manifest:
     def __init__(self, name: str, grid: Grid, device: torch.device) -> None:
+        named = device.type == "cuda" and torch.cuda.is_available()  # a cluster's login node may have no GPU
+        self._threads = set[int]()
         self.entries: dict[str, Any] = {
             "preset": name,
             "grid": grid.model_dump(mode="json"),
@@ -38,15 +40,15 @@ class Manifest:
                 "platform": platform.platform(),
                 "instructions": torch.backends.cpu.get_cpu_capability(),
                 "cores": os.cpu_count(),
-                "threads": torch.get_num_threads(),
-                "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+                "threads": None,
+                "device": torch.cuda.get_device_name(device) if named else device.type,
             },
             "harness": code_digest(Workshop),
             "source": dict(sorted(sources(Workshop).items())),
         } | {section: {} for section in ("datasets", "notes", "plugins", "cells")}
 
     def add(self, name: str, dataset: Dataset, cell: Cell) -> None:
-        entries, specs = self.entries, specs_of(cell)
+        entries, specs = self.entries, cell.specs
         entries["datasets"][cell.labels["dataset"]] = {
             "fingerprint": dataset.fingerprint,
             "caveat": dataset.caveat,
@@ -61,6 +63,11 @@ class Manifest:
             variant = cell.labels["attack_variant"]
             entries["notes"][cell.attack.name + (f" ({variant})" if variant else "")] = note
 
+    def add_threads(self, count: int) -> None:
+        """As the work was done, which for cached work may have been in another run. Several counts make a list."""
+        self._threads.add(count)
+        self.entries["hardware"]["threads"] = sorted(self._threads) if len(self._threads) > 1 else count
+
     def _add_plugin(self, kind: Any, spec: Spec) -> None:
         values = spec.settings.model_dump()
         self.entries["plugins"][spec.key] = {
@@ -74,16 +81,10 @@ class Manifest:
                 if (named := value if isinstance(value, Path) else files_named(value))
             },
         }
-        borrowed = [registry.load("victim", name) for name in getattr(spec.settings, "uses_victims", ())]
+        borrowed = [registry.load("victim", name) for name in spec.borrowed]
         for plugin in (spec.plugin, *borrowed):
             self.entries["source"] |= sorted(sources(plugin).items())
             self.entries["versions"] |= sorted(libraries(plugin).items())
-
-
-def specs_of(cell: Cell) -> dict[str, Spec]:
-    """By role. An ensemble's members have roles of their own."""
-    specs = {role: spec for role in _KINDS if (spec := getattr(cell, role))}
-    return specs | {f"member {spec.name}": spec for spec in cell.attacked.members}
 
 
 def recorded_grid(records: Records, folder: str | Path, kinds: Sequence[registry.Kind] = registry.KINDS) -> Grid:

@@ -4,23 +4,49 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 Report = Callable[[str], Callable[[float], None]]
 """Announces a piece of work, and returns what to tell the share of it that is done."""
 
 
+def silent(title: str) -> Callable[[float], None]:
+    return lambda done: None
+
+
+class Bars:
+    """One for the whole, and one for each worker's piece of work."""
+
+    def __init__(self, bars: Progress, total: int, unit: str) -> None:
+        self._bars, self._total, self._done = bars, total, 0
+        self._overall, self._lanes = bars.add_task(f"{total} {unit}", total=total), dict[str, TaskID]()
+
+    def show(self, worker: str, title: str) -> TaskID:
+        if worker not in self._lanes:
+            self._lanes[worker] = self._bars.add_task("", total=None, visible=False)
+        if title:
+            self._bars.reset(self._lanes[worker], description=title)
+            if not self._bars.console.is_terminal:
+                self._bars.console.print(f"[{self._done}/{self._total}] {title}", markup=False, highlight=False)
+        self._bars.update(self._lanes[worker], visible=bool(title))
+        return self._lanes[worker]
+
+    def report(self, title: str) -> Callable[[float], None]:
+        lane = self.show("", title)
+        return lambda done: self._bars.update(lane, completed=done, total=1)
+
+    def leave(self, left: int) -> None:
+        """This many are still to do."""
+        self._done = self._total - left
+        self._bars.update(self._overall, completed=self._done)
+
+    def advance(self) -> None:
+        self.leave(self._total - self._done - 1)
+
+
 @contextmanager
-def progress(cells: int) -> Iterator[tuple[Report, Callable[[], None]]]:
+def progress(total: int, unit: str = "cells") -> Iterator[Bars]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
-        overall, current = bars.add_task(f"{cells} cells", total=cells), bars.add_task("", total=1)
-
-        def report(title: str) -> Callable[[float], None]:
-            bars.reset(current, description=title)
-            if not console.is_terminal:
-                console.print(f"[{bars.tasks[overall].completed:.0f}/{cells}] {title}", markup=False, highlight=False)
-            return lambda done: bars.update(current, completed=done)
-
-        yield report, lambda: bars.advance(overall)
+        yield Bars(bars, total, unit)

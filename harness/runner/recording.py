@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from harness.errors import InputError
 from harness.graph import Flips
 from harness.records import Records
 from harness.runner.cells import Cell
-from harness.runner.failures import describe_failure
+from harness.runner.failures import Failure
 from harness.runner.grid import Grid
 from harness.runner.keys import digest
+from harness.runner.ledger import Ledger
 from harness.runner.manifest import Manifest
-from harness.runner.workshop import Workshop
+from harness.tensor_file import Entry
 
 
 class Recorder:
@@ -28,18 +28,17 @@ class Recorder:
         self._flips: dict[str, pd.DataFrame] = {}
         self._manifest, self._shown = Manifest(name, grid, device), set[str]()
 
-    def add(self, workshop: Workshop, cell: Cell) -> None:
-        """Score a cell. One that cannot run gets a row with the reason, and the grid goes on."""
-        name = digest(workshop.key(cell), cell.labels)
-        row = cell.labels | {"cell": name, "split": workshop.grid.split, "split_size": len(workshop.split)}
-        self._manifest.add(name, workshop.dataset, cell)
-        try:
-            row |= self._scores(name, workshop, cell) | {"status": "ok"}
-        except InputError:
-            raise
-        except (Exception, SystemExit) as error:
-            row["status"], trace = describe_failure(error, cell)
-            self._show(trace)
+    def add(self, ledger: Ledger, cell: Cell, scored: Entry | Failure, flips: Entry | Failure | None) -> None:
+        """A cell that could not run gets a row with the reason."""
+        name = digest(ledger.key(cell), cell.labels)
+        row = cell.labels | {"cell": name, "split": ledger.grid.split, "split_size": len(ledger.split)}
+        self._manifest.add(name, ledger.dataset, cell)
+        if isinstance(flips, Failure):
+            row |= self._failed(flips)
+        elif isinstance(scored, Failure):
+            row |= self._failed(scored)
+        else:
+            row |= self._scores(name, ledger, cell, scored, flips) | {"status": "ok"}
         self._rows.append(row)
 
     def records(self) -> Records:
@@ -48,29 +47,32 @@ class Recorder:
         flips = pd.concat(self._flips.values()) if self._flips else pd.DataFrame()
         return Records(pd.DataFrame(self._rows), outcomes, flips, self._manifest.entries)
 
-    def _scores(self, name: str, workshop: Workshop, cell: Cell) -> dict[str, Any]:
-        scored, nodes = workshop.score(cell), workshop.nodes_for(cell.victim)
-        dataset = workshop.dataset
+    def _scores(self, name: str, ledger: Ledger, cell: Cell, scored: Entry, made: Entry | None) -> dict[str, Any]:
+        dataset, nodes = ledger.dataset, ledger.nodes_for(cell.victim)
         degrees = dataset.graph.degree(dataset.target)
         tensors = scored.tensors | {"node": nodes, "label": dataset.labels[nodes], "degree": degrees[nodes]}
         outcome = {column: tensor.cpu().numpy() for column, tensor in tensors.items()}
         outcome["node_id"] = np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object)
         row = scored.facts | accuracies(outcome)
-        if cell.attack:
-            key, made = workshop.flips_key(cell), workshop.flips(cell)
+        self._manifest.add_threads(int(row.pop("training_threads")))
+        if made:
+            key = ledger.flips_key(cell)
+            if "threads" in made.facts:
+                self._manifest.add_threads(made.facts["threads"])
             row |= made.facts | {"flips": key, "diagnostics": json.dumps(made.facts["diagnostics"])}
             # Flips are made for the whole sample, even if this victim scores only the start of it.
-            row["attack_seconds"] *= len(nodes) / len(workshop.attacked_nodes(cell))
+            row["attack_seconds"] *= len(nodes) / len(ledger.attacked_nodes(cell))
             if key not in self._flips:
-                self._flips[key] = _listed(workshop, Flips(made.tensors["flips"])).assign(flips=key)
+                self._flips[key] = _listed(ledger, Flips(made.tensors["flips"])).assign(flips=key)
         self._outcomes.append(outcome | {"cell": np.full(len(nodes), name, dtype=object)})
         return row
 
-    def _show(self, trace: str) -> None:
-        """Once, however many cells share the fault."""
-        if trace and trace not in self._shown:
-            self._shown.add(trace)
-            print(trace, end="", file=sys.stderr)
+    def _failed(self, failure: Failure) -> dict[str, str]:
+        """A traceback is shown once, however many cells share the fault."""
+        if failure.trace not in self._shown:
+            self._shown.add(failure.trace)
+            print(failure.trace, end="", file=sys.stderr)
+        return {"status": failure.status}
 
 
 def hits(outcomes: Any) -> dict[str, Any]:
@@ -86,9 +88,9 @@ def accuracies(outcomes: Any) -> dict[str, float]:
     return {"targets": count} | {name: 100 * right.sum() / count for name, right in hits(outcomes).items()}
 
 
-def _listed(workshop: Workshop, flips: Flips) -> pd.DataFrame:
-    dataset, used = workshop.dataset, flips.used
-    nodes, (indices, heads, tails) = workshop.nodes[used.nonzero()[:, 0]].tolist(), flips.triples[used].T.tolist()
+def _listed(ledger: Ledger, flips: Flips) -> pd.DataFrame:
+    dataset, used = ledger.dataset, flips.used
+    nodes, (indices, heads, tails) = ledger.nodes[used.nonzero()[:, 0]].tolist(), flips.triples[used].T.tolist()
     relations = [dataset.graph.schema.relations[index] for index in indices]
     return pd.DataFrame(
         {

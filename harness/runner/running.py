@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -12,21 +11,23 @@ import pandas as pd
 import torch
 from rich.console import Console
 
-from harness import data
+from harness import data, storage
 from harness.errors import InputError
 from harness.graph import Dataset
 from harness.plugin_files import Files, load_plugins
 from harness.records import Records
 from harness.runner import store
-from harness.runner.cells import Cell, cells_of
+from harness.runner.cells import Cell, Group, cells_of
+from harness.runner.dispatch import Resources, complete
 from harness.runner.grid import Grid, default_preset, load_grid
-from harness.runner.progress import Report, progress
+from harness.runner.jobs import JobGraph
+from harness.runner.keys import code_digest
+from harness.runner.ledger import Ledger
 from harness.runner.recording import Recorder
 from harness.runner.workshop import Workshop
 
 Names = str | Sequence[str] | None
 Numbers = int | Sequence[int] | None
-Opening = Callable[[Grid, Dataset, int, Report], Workshop]
 
 
 def run(
@@ -44,6 +45,9 @@ def run(
     set: Mapping[str, Any] | None = None,
     plugin: Files = None,
     device: str = "auto",
+    jobs: int = 1,
+    threads: int | None = None,
+    scheduler: str | None = None,
     out: str | Path | None = None,
     dry_run: bool = False,
 ) -> pd.DataFrame:
@@ -60,36 +64,45 @@ def run(
     changes |= {name: value for name, value in {"targets": targets, "split": split}.items() if value is not None}
     source = grid or default_preset(dataset)
     resolved = load_grid(source, {**(set or {}), **changes})
-    cells, place = cells_of(resolved), pick_device(device)
-    datasets = load_datasets(cells, place)
+    cells, on = cells_of(resolved), resources(device, jobs, threads, scheduler, plugin)
+    datasets = load_datasets(cells)
     if dry_run:
-        return _plan(_workshops(resolved, cells, datasets, lambda title: lambda done: None))
+        return _plan(cells, _ledgers(resolved, cells, datasets, on.device))
     if out is not None:
         check_writable(Path(out).expanduser())
-    records = score_cells(Path(source).name, resolved, cells, datasets)
+    records = score_cells(Path(source).name, resolved, cells, datasets, on)
     if out is not None and (earlier := records.write(out)):
         Console(stderr=True).print(f"The folder's earlier results are now in {earlier}", markup=False, soft_wrap=True)
     return records.results
 
 
-def load_datasets(cells: list[Cell], device: torch.device) -> dict[str, Dataset]:
+def load_datasets(cells: list[Cell]) -> dict[str, Dataset]:
     """All before any work starts, so that a misspelt relation is refused at once."""
-    datasets = {name: data.load(name).to(device) for name in dict.fromkeys(cell.dataset for cell in cells)}
+    datasets = {name: data.load(name) for name in dict.fromkeys(cell.dataset for cell in cells)}
     for cell in cells:
         for relation in cell.threat.relations or ():
             datasets[cell.dataset].graph.schema.relation_index(relation)
     return datasets
 
 
-def score_cells(
-    name: str, grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], opening: Opening = Workshop
-) -> Records:
-    recorder = Recorder(name, grid, datasets[cells[0].dataset].graph.device)
-    with progress(len(cells)) as (report, advance):
-        for workshop, cell in _workshops(grid, cells, datasets, report, opening):
-            recorder.add(workshop, cell)
-            advance()
+def score_cells(name: str, grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], on: Resources) -> Records:
+    storage.sweep_cache()
+    ledgers = _ledgers(grid, cells, datasets, on.device)
+    graph, recorder = JobGraph(cells, ledgers), Recorder(name, grid, on.device)
+    complete(graph, grid, cells, datasets, on)
+    for cell in cells:
+        ledger = ledgers[cell.group]
+        scored, flips = graph.made[ledger.key(cell)], graph.made[ledger.flips_key(cell)] if cell.attack else None
+        assert scored is not None
+        recorder.add(ledger, cell, scored, flips)
     return recorder.records()
+
+
+def resources(device: str, jobs: int, threads: int | None, scheduler: str | None, plugin: Files) -> Resources:
+    """From the command's options. A cluster may have GPUs though this machine has none."""
+    place = torch.device(device) if scheduler and device == "cuda" else pick_device(device)
+    files = [plugin] if isinstance(plugin, str | Path) else plugin or []
+    return Resources(place, jobs, threads, scheduler, [Path(file).expanduser().resolve() for file in files])
 
 
 def pick_device(name: str) -> torch.device:
@@ -108,22 +121,19 @@ def _as_list(value: Any) -> list[Any]:
     return [value] if isinstance(value, int | float) else list(value)
 
 
-def _workshops(
-    grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], report: Report, opening: Opening = Workshop
-) -> Iterator[tuple[Workshop, Cell]]:
-    for (name, seed), group in groupby(cells, lambda cell: (cell.dataset, cell.seed)):
-        workshop = opening(grid, datasets[name], seed, report)
-        yield from ((workshop, cell) for cell in group)
+def _ledgers(grid: Grid, cells: list[Cell], datasets: dict[str, Dataset], device: torch.device) -> dict[Group, Ledger]:
+    groups, code = dict.fromkeys(cell.group for cell in cells), code_digest(Workshop)
+    return {(name, seed): Ledger(grid, datasets[name], seed, device.type, code) for name, seed in groups}
 
 
-def _plan(work: Iterator[tuple[Workshop, Cell]]) -> pd.DataFrame:
+def _plan(cells: list[Cell], ledgers: dict[Group, Ledger]) -> pd.DataFrame:
     return pd.DataFrame(
         cell.labels
         | {
-            "targets": len(workshop.nodes_for(cell.victim)),
-            "cached": store.path_of("cells", workshop.key(cell)).exists(),
+            "targets": len(ledgers[cell.group].nodes_for(cell.victim)),
+            "cached": store.path_of("cells", ledgers[cell.group].key(cell)).exists(),
         }
-        for workshop, cell in work
+        for cell in cells
     )
 
 
@@ -133,4 +143,4 @@ def check_writable(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+        raise storage.unwritable(folder, error) from error

@@ -7,12 +7,19 @@ import torch
 from filelock import FileLock
 
 from harness import storage, tensor_file
-from harness.errors import InputError
 from harness.tensor_file import Entry
 
 
 def path_of(kind: str, key: str) -> Path:
     return storage.cache_folder() / kind / f"{key}.safetensors"
+
+
+def is_being_made(kind: str, key: str) -> bool:
+    lock = path_of(kind, key).with_suffix(".lock")
+    try:
+        return lock.exists() and storage.is_locked(lock)
+    except OSError as error:
+        raise storage.unwritable_cache(error) from error
 
 
 def cached(kind: str, key: str, compute: Callable[[], Entry], device: torch.device) -> Entry:
@@ -24,7 +31,7 @@ def cached(kind: str, key: str, compute: Callable[[], Entry], device: torch.devi
         try:
             lock.acquire()
         except OSError as error:
-            raise InputError(f"cannot write to {path.parent}: set GHATTACK_CACHE to a writable folder") from error
+            raise storage.unwritable_cache(error) from error
         try:
             entry = tensor_file.read(path)
             if entry is None:
@@ -33,4 +40,4 @@ def cached(kind: str, key: str, compute: Callable[[], Entry], device: torch.devi
                 assert entry is not None
         finally:
             lock.release()
-    return Entry({name: tensor.to(device) for name, tensor in entry.tensors.items()}, entry.facts)
+    return entry.to(device)

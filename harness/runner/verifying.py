@@ -40,14 +40,14 @@ def verify(
     load_plugins(plugin)
     grid, finished = recorded_grid(records, folder, ("victim", "defense")), records.results.query("status == 'ok'")
     replay, rows = _Replay(records, targets, refresh), []
-    with progress(len(finished)) as (report, advance):
+    with progress(len(finished)) as bars:
         for (name, seed), cells in finished.groupby(["dataset", "seed"], sort=False):
             dataset = data.load(str(name)).to(place)
             require_same_data(records, str(name), dataset)
-            workshop = Workshop(grid, dataset, int(seed), report)
+            workshop = Workshop(grid, dataset, int(seed), bars.report)
             for cell in cells.to_dict("records"):
                 rows.append({column: cell[column] for column in _SHOWN} | replay.check(workshop, cell))
-                advance()
+                bars.advance()
     return pd.DataFrame(rows)
 
 

@@ -8,73 +8,47 @@ from functools import cached_property, partial
 from pathlib import PurePath
 from time import perf_counter
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from harness import registry
 from harness.contracts import Detector, Purifier, Shield, Targets, Task, Victim, build_victim, train_victim
 from harness.engine import Ensemble, Model, Reach
 from harness.errors import NotApplicableError
 from harness.graph import Dataset, Flips
-from harness.link_predictor import ENCODER, train_links
+from harness.link_predictor import train_links
 from harness.links import LinkScores
 from harness.runner import attacking, defending, store
+from harness.runner.batching import in_batches
 from harness.runner.cells import Cell, Spec
 from harness.runner.grid import Grid
-from harness.runner.keys import code_digest, digest
+from harness.runner.keys import code_digest
+from harness.runner.ledger import Ledger
 from harness.runner.progress import Report
 from harness.runner.stage import SampledStage, Stage
 from harness.tensor_file import Entry
 from harness.training import derive_seed, seeded
 
 
-class Workshop:
+class Workshop(Ledger):
     def __init__(self, grid: Grid, dataset: Dataset, seed: int, report: Report) -> None:
-        self.grid, self.dataset, self.seed, self.report = grid, dataset, seed, report
-        self.device, self._is_large = dataset.graph.device, sum(dataset.graph.counts.values()) > grid.large_above
-        self._base = digest(
-            dataset.name,
-            dataset.fingerprint,
-            seed,
-            code_digest(Workshop),
-            torch.__version__,
-            self.device.type,
-            self._is_large,
-        )
+        self.device, self.report = dataset.graph.device, report
+        super().__init__(grid, dataset, seed, self.device.type, code_digest(Workshop))
         self._made: dict[str, Entry | Exception] = {}
         self._models: dict[str, Model] = {}
-
-    @cached_property
-    def split(self) -> Tensor:
-        return getattr(self.dataset, self.grid.split)
-
-    @cached_property
-    def nodes(self) -> Tensor:
-        """The targets. A smaller sample is the start of a larger one."""
-        order = np.random.default_rng(self.grid.target_seed).permutation(len(self.split))
-        return self.split[order[: None if self.grid.targets == "all" else self.grid.targets].tolist()]
 
     @cached_property
     def stage(self) -> Stage:
         """Models and tasks have its numbering of the nodes. Flips and scores are kept in the whole graph's."""
         public = self.dataset.without_test_labels()
-        return SampledStage(public, self.nodes) if self._is_large else Stage(public)
+        return SampledStage(public, self.nodes) if self.is_large else Stage(public)
 
-    def nodes_for(self, victim: Spec) -> Tensor:
-        return self.nodes[: self.grid.fewer_targets.get(victim.name)]
+    def weights(self, spec: Spec) -> Entry:
+        return self._make("models", self.model_key(spec), lambda: self._train(spec))
 
-    def attacked_nodes(self, cell: Cell) -> Tensor:
-        """A model with a smaller sample needs flips for all targets only as a surrogate."""
-        return self.nodes if "transfer" in self.grid.settings and not cell.adaptive else self.nodes_for(cell.attacked)
-
-    def key(self, cell: Cell) -> str:
-        defense = cell.defense and cell.defense.key
-        flips = self.flips_key(cell) if cell.attack else self._sample_key
-        return digest(self._base, cell.victim.key, flips, defense, len(self.nodes_for(cell.victim)))
-
-    def flips_key(self, cell: Cell) -> str:
-        return digest(self._fit_key(cell), self._sample_key, len(self.attacked_nodes(cell)))
+    def links(self, cell: Cell) -> Entry:
+        spec = cell.links
+        assert spec is not None
+        return self._make("links", self.links_key(spec), lambda: self._train_links(spec))
 
     def model(self, spec: Spec, defense: Spec | None = None) -> Model:
         """The trained victim on the clean graph, or on what a purifier leaves of it."""
@@ -83,8 +57,8 @@ class Workshop:
         purifier = defense if defense and isinstance(defense.settings, Purifier) else None
         name = spec.key + (purifier.key if purifier else "")
         if name not in self._models:
-            weights = self._make("models", digest(self._base, spec.key), lambda: self._train(spec)).tensors
-            if self._is_large:
+            weights = self.weights(spec).tensors
+            if self.is_large:
                 self._models.clear()  # each holds gigabytes of activations
             with seeded(0):
                 victim = self._untrained(spec)
@@ -108,6 +82,17 @@ class Workshop:
         """Per target: the `clean` and `attacked` predictions, and whether it was `flagged`."""
         return self._make("cells", self.key(cell), lambda: self._score(cell))
 
+    def calibration(self, cell: Cell) -> Entry:
+        """The detector's scores on the clean graph, for the `validation` nodes and the `targets`."""
+
+        def calibrate() -> Entry:
+            assert cell.defense is not None
+            task, detector = self._detector_task(cell), cell.defense.settings
+            on = {"validation": self.dataset.val, "targets": self.nodes_for(cell.victim)}
+            return Entry({name: defending.suspicion(detector, task, task.targets(x)) for name, x in on.items()}, {})
+
+        return self._make("detectors", self.detector_key(cell), calibrate)
+
     def _make(self, kind: str, key: str, compute: Callable[[], Entry]) -> Entry:
         """A failure is remembered too, or every cell that replays the same flips would try them again."""
         if key not in self._made:
@@ -119,25 +104,6 @@ class Workshop:
             raise made
         return made
 
-    @cached_property
-    def _sample_key(self) -> str:
-        return digest(self.nodes.tolist())
-
-    @property
-    def _stage_key(self) -> str:
-        return self._sample_key if self._is_large else ""
-
-    def _fit_key(self, cell: Cell) -> str:
-        assert cell.attack is not None
-        links = cell.links and self._links_key(cell.links)
-        known = cell.defense.key if cell.adaptive and cell.defense else None
-        return digest(
-            self._base, cell.attacked.key, cell.attack.key, cell.threat.model_dump(), links, known, self._stage_key
-        )
-
-    def _links_key(self, links: Spec) -> str:
-        return digest(self._base, self._stage_key, links.key, code_digest(registry.load("victim", ENCODER)))
-
     def _seed_for(self, *identity: str) -> int:
         return derive_seed(PurePath(self.dataset.name).name, self.seed, *identity)
 
@@ -148,7 +114,7 @@ class Workshop:
         return build_victim(spec.plugin, spec.settings, graph, self.dataset.classes)
 
     def _refuse_if_large(self, what: str) -> None:
-        if self._is_large:
+        if self.is_large:
             raise NotApplicableError(f"{what} needs the whole graph: set large_above higher than its number of nodes")
 
     def _train(self, spec: Spec) -> Entry:
@@ -158,7 +124,7 @@ class Workshop:
             train_victim(
                 victim, spec.settings, self.stage.for_training(victim.reach), self.report(f"training {spec.name}")
             )
-        return Entry(victim.state_dict(), {"seconds": perf_counter() - start})
+        return Entry(victim.state_dict(), {"seconds": perf_counter() - start, "threads": torch.get_num_threads()})
 
     def _train_links(self, links: Spec) -> Entry:
         with seeded(self._seed_for("links")):
@@ -183,7 +149,7 @@ class Workshop:
             task, title = self._unfitted_task(cell), f"fitting {cell.attack.name} on {cell.attacked.name}"
             return attacking.fit(cell.attack.settings, replace(task, progress=self.report(title)))
 
-        return self._make("fits", self._fit_key(cell), fit)
+        return self._make("fits", self.fit_key(cell), fit)
 
     def _unfitted_task(self, cell: Cell) -> Task:
         assert cell.attack is not None
@@ -194,8 +160,8 @@ class Workshop:
         )
         if cell.adaptive:
             task = replace(task, shield=self._shield(cell))
-        if spec := cell.links:
-            links = self._make("links", self._links_key(spec), lambda: self._train_links(spec))
+        if cell.links:
+            links = self.links(cell)
             task = replace(task, links=LinkScores(task.graph.schema, links.tensors), diagnostics=dict(links.facts))
         return task
 
@@ -214,18 +180,19 @@ class Workshop:
 
     def _predict(self, cell: Cell, nodes: Tensor, flips: Flips) -> Entry:
         model = self.model(cell.victim, cell.defense)
-        logits = model.logits(nodes, flips)
+        logits = torch.cat([*in_batches(lambda part: model.logits(nodes[part], flips[part]), len(nodes), len(nodes))])
         if not logits.isfinite().all():
             raise FloatingPointError(f"{cell.victim.name} gave logits that are not finite")
         outcomes = {"clean": model.clean[nodes].argmax(1), "attacked": logits.argmax(1)}
-        return Entry(outcomes | {"flagged": torch.zeros_like(nodes, dtype=torch.bool)}, {})
+        facts = {"training_threads": self.weights(cell.victim).facts["threads"]}
+        return Entry(outcomes | {"flagged": torch.zeros_like(nodes, dtype=torch.bool)}, facts)
 
     def _shield(self, cell: Cell) -> Shield:
         assert cell.defense is not None
         defense = cell.defense.settings
         if isinstance(defense, Purifier):
             return Shield(purify=partial(defending.purified_flips, defense, self.stage.dataset))
-        task, cut = self._detector_task(cell), defending.threshold(self._clean_suspicion(cell)["validation"])
+        task, cut = self._detector_task(cell), defending.threshold(self.calibration(cell).tensors["validation"])
 
         def alarm(targets: Targets, flips: Flips) -> Tensor:
             return defending.suspicion(defense, task, task.targets(targets.nodes), flips) - cut
@@ -238,17 +205,8 @@ class Workshop:
             self.stage.dataset, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense")
         )
 
-    def _clean_suspicion(self, cell: Cell) -> dict[str, Tensor]:
-        def calibrate() -> Entry:
-            assert cell.defense is not None
-            task, detector = self._detector_task(cell), cell.defense.settings
-            on = {"validation": self.dataset.val, "targets": self.nodes_for(cell.victim)}
-            return Entry({name: defending.suspicion(detector, task, task.targets(x)) for name, x in on.items()}, {})
-
-        return self._make("detectors", self.key(replace(cell, attack=None)), calibrate).tensors
-
     def _detect(self, cell: Cell, detector: Detector, nodes: Tensor, flips: Flips) -> Entry:
-        task, clean = self._detector_task(cell), self._clean_suspicion(cell)
+        task, clean = self._detector_task(cell), self.calibration(cell).tensors
         cut, scores = (
             defending.threshold(clean["validation"]),
             defending.suspicion(detector, task, task.targets(nodes), flips),
@@ -256,7 +214,7 @@ class Workshop:
         undefended = self._predict(cell, nodes, flips) if cell.adaptive else self.score(replace(cell, defense=None))
         outcomes, labels = undefended.tensors, self.dataset.labels[nodes]
         broken = (outcomes["clean"] == labels) & (outcomes["attacked"] != labels)
-        facts = defending.detection_figures(clean["targets"], scores, cut, broken)
+        facts = undefended.facts | defending.detection_figures(clean["targets"], scores, cut, broken)
         return Entry(
             outcomes | {"flagged": scores > cut}, facts | {"threshold": cut, "can_fire": cut < detector.ceiling}
         )

@@ -1,0 +1,221 @@
+"""One job graph, on several processes and on a Dask cluster."""
+
+import json
+import pickle
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from disturbing import (  # noqa: F401
+    OPTIONS,
+    WATCHED,
+    assert_same_results,
+    calls,
+    has_ended,
+    start,
+    trapped,
+    undisturbed,
+    wait_for,
+)
+from filelock import FileLock
+from graphs import empty_folder  # noqa: F401
+
+import harness
+from harness import data
+from harness.errors import InputError
+from harness.records import Records
+from harness.runner import crews, store, workshop
+from harness.runner.briefing import Briefing
+from harness.runner.cells import cells_of
+from harness.runner.failures import Failure
+from harness.runner.grid import load_grid
+from harness.runner.jobs import JobGraph
+from harness.runner.ledger import Ledger
+
+# ruff: noqa: F811
+
+
+def graph_of(**changes):
+    grid = load_grid("demo", changes)
+    ledgers = {("demo", seed): Ledger(grid, data.load("demo"), seed, "cpu", "no code") for seed in grid.seeds}
+    return JobGraph(cells_of(grid), ledgers)
+
+
+def take_all(graph):
+    return list(iter(lambda: graph.take("one"), None))
+
+
+def test_each_job_is_offered_once_when_its_inputs_are_there_and_long_ones_first():
+    graph = graph_of(victims=["rgcn", "gtn"], attacks=["hsa", "ghattack"], defenses=["jaccard"])
+    rounds = []
+    while jobs := take_all(graph):
+        rounds.append([job.title or job.kind for job in jobs])
+        for job in jobs:
+            graph.finish(job, None)
+    assert rounds[0] == ["training the link predictor", "training rgcn", "training gtn"]
+    assert rounds[1][:4] == ["ghattack on rgcn", "ghattack on gtn", "hsa on rgcn", "hsa on gtn"]
+    assert rounds[1][4:] == ["detectors", "detectors", "cells", "cells"]
+    assert rounds[2:] == [["cells"] * 8, ["cells"] * 4] and not graph.unfinished
+
+
+def test_workers_spread_over_seeds_and_stay_with_them():
+    graph = graph_of(seeds=[0, 1])
+    assert [graph.take(worker).group[1] for worker in "abba"] == [0, 1, 1, 0]
+
+
+def test_a_job_that_another_run_is_doing_is_left_for_last():
+    first = graph_of().take("one")
+    with FileLock(store.path_of(first.kind, first.key).with_suffix(".lock")):
+        assert take_all(graph_of())[-1] == first
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_with_all_that_needs_it():
+    graph = graph_of(victims=["rgcn"], attacks=["hsa"])
+    for _ in range(3):
+        graph.lose(graph.take("one"))
+    assert not graph.unfinished
+    assert all(isinstance(made, Failure) and "died 3 times" in made.status for made in graph.made.values())
+
+
+def test_two_jobs_survive_a_killed_worker_and_equal_a_serial_run(undisturbed, monkeypatch, capfd):
+    monkeypatch.setattr(workshop, "build_victim", None)  # the coordinator builds no model
+    Path("trap").touch()
+    capfd.readouterr()
+    with ThreadPoolExecutor() as background:
+        run = background.submit(harness.run, **OPTIONS, jobs=2, out="two")
+        trapped().kill()
+        run.result()
+    assert_same_results("two", undisturbed)
+    said = capfd.readouterr().err
+    assert said.count("died during watched on") == said.count("training rgcn") == 1 and len(calls()) == 3
+
+    monkeypatch.setattr(subprocess, "Popen", None)
+    harness.run(**OPTIONS, jobs=2, out="cached")
+    harness.run(**OPTIONS | {"threads": 3}, scheduler="tcp://127.0.0.1:0", out="cached")
+    assert_same_results("cached", undisturbed)
+
+
+SCRIPT = """
+import os
+import harness
+from harness import data, registry
+from harness.attacks.random_flips import RandomFlips
+from harness.data.demo import generate
+from harness.victims.rgcn import RGCN
+
+class Net(RGCN):
+    def fit(self, settings, dataset, progress):
+        super().fit(settings.model_copy(update={"epochs": EPOCHS}), dataset, progress)
+
+class Mine(RandomFlips):
+    def perturb(self, task, targets):
+        print("a plugin may print")
+        return super().perturb(task, targets)
+
+EPOCHS = 5
+registry.register("victim", "net", Net)
+registry.register("attack", "mine", Mine)
+data.register("own", generate(papers=300))
+for jobs in 1, 2:
+    os.environ["GHATTACK_CACHE"] = f"cache{jobs}"
+    options = {"dataset": "own", "victim": "net", "attack": "mine,hsa", "defense": "none", "targets": 20}
+    harness.run(**options, device="cpu", jobs=jobs, threads=2, out=str(jobs))
+"""
+
+
+def test_an_unguarded_scripts_plugins_and_data_reach_the_workers(empty_folder, start, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # or threads spin, on a busy machine
+    Path("script.py").write_text(SCRIPT)
+    script = start("script.py")
+    said = script.communicate()[1]
+    assert script.returncode == 0, said
+    assert_same_results("2", Records.read("1"))
+    assert set(Records.read("2").results.threads.dropna()) == {2}
+
+
+def test_a_worker_that_would_compute_something_else_refuses(undisturbed, empty_folder, monkeypatch):
+    def refuses(briefing, reason):
+        with pytest.raises(InputError, match=reason):
+            briefing.worker()
+
+    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))
+    grid = load_grid("grid.toml")
+    briefing = Briefing.of(grid, cells_of(grid), {"demo": data.load("demo")}, [], "cpu", empty_folder)
+    refuses(replace(briefing, datasets={"demo": Path("/unshared/scratch/0")}), "cannot see /unshared")
+    refuses(replace(briefing, setup=briefing.setup | {"copy of the harness's code": "older"}), "harness's code")
+    Path("watched.py").write_text(WATCHED + "# edited\n")
+    process = crews.Process("run", pickle.dumps(briefing), {}, empty_folder)
+    with pytest.raises(InputError, match="code, files or libraries for watched"):
+        process.ask(b"")
+
+
+def test_gpus_are_dealt_in_turn(monkeypatch):
+    given = []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(crews, "Process", lambda run, briefing, environment, folder: given.append(environment))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    crews.LocalCrew(b"", threads=1, size=3, deal_gpus=True)
+    assert [environment["CUDA_VISIBLE_DEVICES"] for environment in given] == ["4", "7", "4"]
+
+
+def test_the_manifest_has_the_threads_that_did_the_work(undisturbed, monkeypatch):
+    counts = [4]
+    monkeypatch.setattr(torch, "set_num_threads", counts.append)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: counts[-1])
+    harness.run(**OPTIONS | {"threads": 2}, attack="none")
+    harness.run(**OPTIONS, out="mixed")
+    assert Records.read("mixed").manifest["hardware"]["threads"] == [1, 2] and counts == [4, 2, 4, 1, 4]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"jobs": 0}, "--jobs takes"),
+        ({"threads": 0}, "--threads takes"),
+        ({"scheduler": ""}, "is empty"),
+        ({"jobs": 2, "scheduler": "tcp://127.0.0.1:0"}, "cannot go with"),
+    ],
+)
+def test_bad_resources_are_refused(options, said):
+    with pytest.raises(InputError, match=said):
+        harness.run(**options)
+
+
+# Dask's own commands would also open an HTTP port on every interface.
+CLUSTER = """
+import asyncio, logging, sys
+from distributed import Scheduler, Worker
+
+async def main(address=None):
+    loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    if address:
+        node = Worker(address, nthreads=1, local_directory=".", **loopback)
+    else:
+        node = Scheduler(port=0, scheduler_file="scheduler.json", **loopback)
+    async with node:
+        await node.finished()
+
+logging.disable(logging.WARNING)
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+def test_a_dask_cluster_survives_a_killed_worker_and_equals_a_serial_run(undisturbed, start):
+    pytest.importorskip("distributed")
+    start("-c", CLUSTER)
+    listed = wait_for(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text())
+    address = json.loads(listed)["address"]
+    workers = [start("-c", CLUSTER, address).pid for _ in range(2)]
+    Path("trap").touch()
+    with ThreadPoolExecutor() as background:
+        run = background.submit(harness.run, **OPTIONS | {"threads": None}, scheduler=address, out="dask")
+        hanging = trapped()
+        wait_for(lambda: len(set(calls())) == 2)
+        assert hanging.ppid() in workers
+        hanging.parent().kill()
+        run.result()
+    assert_same_results("dask", undisturbed)
+    assert has_ended(hanging) and len(calls()) == 3
