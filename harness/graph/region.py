@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -72,7 +73,7 @@ def outwards(rings: Sequence[NodeSet]) -> dict[str, Tensor]:
 
     def joining(kind: str) -> Iterator[Tensor]:
         yield rings[0][kind]
-        yield from (outer[kind] & ~inner[kind] for inner, outer in zip(rings, rings[1:], strict=False))
+        yield from (outer[kind] & ~inner[kind] for inner, outer in pairwise(rings))
 
     return {kind: torch.cat([mask.nonzero()[:, 0] for mask in joining(kind)]) for kind in rings[0]}
 
