@@ -73,7 +73,8 @@ def start():
 
 
 def command(*arguments):
-    main = "import sys; from harness.cli import main; sys.exit(main())"
+    # A suite that was started in the background hands down an ignored SIGINT.
+    main = "import signal as s; s.signal(2, s.default_int_handler); from harness.cli import main; exit(main())"
     return "-c", main, "run", "grid.toml", "--plugin=watched.py", "--device=cpu", "--threads=1", *arguments
 
 

@@ -98,7 +98,7 @@ class DaskCrew(Crew):
         try:
             self._present = self._client.nthreads()
         except Exception as error:
-            raise InputError(f"lost the scheduler at {self._address}: run the same command to resume") from error
+            raise self._lost() from error
         if self._present and not self._threads:
             self._threads = min(self._present.values())  # the same for all, as it changes rounding
         return list(self._present)
@@ -114,10 +114,18 @@ class DaskCrew(Crew):
 
     def _ask(self, name: str, process: Any, job: bytes) -> bytes | None:
         from distributed import KilledWorker
+        from distributed.comm import CommClosedError
 
         with suppress(KilledWorker, CancelledError):
             answer = self._client.submit(Process.ask, process, job, workers=[name], pure=False)
             while name in self._present:  # Dask would wait for that worker for ever
-                with suppress(TimeoutError):
+                try:
                     return answer.result(timeout=1)
+                except TimeoutError:
+                    continue
+                except CommClosedError as error:
+                    raise self._lost() from error
         return None
+
+    def _lost(self) -> InputError:
+        return InputError(f"lost the scheduler at {self._address}: run the same command to resume")

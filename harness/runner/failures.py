@@ -40,7 +40,8 @@ def _described(error: BaseException, cell: Cell) -> Failure:
     if isinstance(error, IllegalFlipsError):
         return Failure(f"failed: illegal flips: {message}")
     modules = [sys.modules.get(spec.plugin.__module__) for spec in cell.specs.values()]
-    files, trace = {getattr(module, "__file__", None) for module in modules}, TracebackException.from_exception(error)
+    files = {"<dynamic-code>", *(getattr(module, "__file__", None) for module in modules)}  # a script's, in a worker
+    trace = TracebackException.from_exception(error)
     inside = [index for index, frame in enumerate(trace.stack) if frame.filename in files]
     frame = trace.stack[inside[-1] if inside else -1]
     status = f"failed: {type(error).__name__}: {message} ({Path(frame.filename).name}, line {frame.lineno})"
