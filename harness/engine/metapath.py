@@ -184,6 +184,7 @@ class _Listed(Sparse):
         pattern, row = self.pattern, self.pattern.row
         slot = torch.arange(len(row), device=row.device) - pattern.ptr[row]
         similarity = self.pair(receivers.detach().flatten(1)[None], senders.detach().flatten(1)[None])[0]
+        assert self.weights is not None and pattern.values is not None
         padded = similarity.new_zeros(pattern.height, int(pattern.degree.max()) + 1)
         weights = purify(*(padded.index_put((row, slot), x) for x in (self.weights, pattern.values, similarity)))
         (kept,) = weights[row, slot].nonzero(as_tuple=True)
