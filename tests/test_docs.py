@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from harness.runner.cells import cells_of
 from harness.runner.grid import load_grid
 
@@ -27,5 +29,10 @@ def test_the_example_grid_is_valid(tmp_path):
 
 
 def test_the_ablation_grid_ends_at_ghattack_as_printed():
-    cells = cells_of(load_grid(DOCS.parent / "examples/departures.toml"))
+    cells = cells_of(load_grid(DOCS.parent / "studies/departures.toml"))
     assert [cell.attack.settings.note == "" for cell in cells[1:]] == [False] * 10 + [True]
+
+
+@pytest.mark.parametrize("study", sorted((DOCS.parent / "studies").glob("*.toml")), ids=lambda path: path.stem)
+def test_every_study_is_a_valid_grid_with_attacks(study):
+    assert any(cell.attack for cell in cells_of(load_grid(study)))

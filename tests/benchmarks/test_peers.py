@@ -69,7 +69,7 @@ def test_attacking_with_grbcd(measure):
     measure("five flips on acm", "PyG GR-BCD on a GCN", work, rounds=3, reference=True)
 
 
-@pytest.mark.parametrize("attack", ["hsa", "ghattack"])
+@pytest.mark.parametrize("attack", ["hsa", "ghattack", "prbcd", "beam"])
 def test_attacking(attack, bench, measure):
     workshop, cell = bench("acm", "rgcn", attack)
     task = workshop.task(cell)
