@@ -134,7 +134,8 @@ class _Resolver:
         ensembles = [Spec.ensemble(list(members)) for entry in grid.ensembles for members in self._members(entry)]
         stricter = [*grid.threats, *grid.on.get(self.dataset, Overrides()).threats] or [{}]
         threats = [self._threat(values, changes) for changes in stricter for values in self._swept("threat")]
-        purifiers = [d for d in defenses if isinstance(d.settings, Purifier) and _DEFENDED & set(grid.settings)]
+        defended = _DEFENDED & set(grid.settings) and (attacks or "white-box" not in grid.settings)
+        purifiers = [defense for defense in defenses if defended and isinstance(defense.settings, Purifier)]
         links = [self._spec("links", LinkSettings, values, "links", prefix="links.") for values in self._swept("links")]
         for seed in grid.seeds:
             for defense, victim in product([None, *purifiers], victims):
