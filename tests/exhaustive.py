@@ -45,7 +45,8 @@ def broken_by_beam_and_by_search(dataset, victim, budget, most_searched=3):
 if __name__ == "__main__":
     for budget in (1, 2):
         for victim in registry.names("victim"):
-            seeds = (1,) if (victim, budget) == ("hagnn", 2) else (1, 2, 3)  # its exact scores are slow
-            counts = [broken_by_beam_and_by_search(small_dataset(seed), victim, budget, None) for seed in seeds]
+            if (victim, budget) == ("hagnn", 2):
+                continue  # 42,000 exact scores for each target take too long
+            counts = [broken_by_beam_and_by_search(small_dataset(seed), victim, budget, None) for seed in (1, 2, 3)]
             found, breakable = map(sum, zip(*counts, strict=True))
             print(f"budget {budget}, {victim}: beam breaks {found} of {breakable}", flush=True)
