@@ -41,13 +41,13 @@ class CDAttack(Trained, PerRelation):
         def loss(targets: Targets, done: float) -> Tensor:
             candidates = Candidates(task, targets, relation=relation)
             latent, divergence = generator()
-            scores = decode(latent, candidates)
-            drawn = torch.stack([draw(candidates, scores) for _ in range(self.samples)], dim=1)
+            weights = weights_of(decode(latent, candidates), candidates.barred)
+            drawn = draw(weights.detach(), targets.budgets, self.samples)
             each = targets[torch.arange(len(targets), device=drawn.device).repeat_interleave(self.samples)]
             flips = Flips(candidates.flips(drawn.flatten(1)).triples.view(len(each), drawn.shape[2], 3))
             cw = margin(task.model.estimate(each.nodes, flips), each.labels).clamp(min=-self.kappa)
             cw = cw.view(len(targets), self.samples)
-            log_p = log_probability(scores + candidates.barred, drawn)
+            log_p = log_probability(weights, drawn).to(cw.dtype)
             costs = cw / (cw.std(1, keepdim=True) + 0.01) + self.entropy * (1 - done) * log_p.detach()
             return score_function(costs, log_p) + self.prior * divergence
 
@@ -92,18 +92,40 @@ def decode(latent: Learned, candidates: Candidates) -> Tensor:
     return scores + candidates.deletes * latent["deleting"]
 
 
-def draw(candidates: Candidates, scores: Tensor) -> Tensor:
-    """A budget of columns from softmax(scores) without replacement, by Gumbel noise."""
-    return candidates.top(scores.detach() - torch.rand_like(scores).clamp_(min=1e-20).log_().neg_().log_())
+def weights_of(scores: Tensor, barred: Tensor) -> Tensor:
+    """In proportion to softmax(scores) over the allowed columns. Doubles keep what is left after the likeliest."""
+    best = (scores.detach() + barred).amax(1, keepdim=True).nan_to_num(neginf=0)
+    return ((scores - best).clamp(-_SPAN, 0).exp() * (barred == 0)).double()
 
 
-def log_probability(scores: Tensor, drawn: Tensor) -> Tensor:
-    """Of drawing each sequence of columns, [targets, samples, k], from softmax(scores) without replacement."""
-    best = scores.detach().amax(1, keepdim=True).nan_to_num(neginf=0)
-    weights = (scores - best).clamp(min=-_SPAN).double().exp()
-    taken = weights.gather(1, drawn.clamp(min=0).flatten(1)).view(drawn.shape)
+def draw(weights: Tensor, budgets: Tensor, samples: int) -> Tensor:
+    """[targets, samples, k]: a budget of columns without replacement, or as many as have weight.
+
+    The weights lie end to end on a line. Each draw is a point on it that steps over the columns already taken.
+    """
+    ends, available = weights.cumsum(1), budgets.minimum(weights.count_nonzero(1))
+    drawn = budgets.new_empty(len(weights), samples, 0)
+    for spent in range(min(int(budgets.max()), weights.shape[1])):
+        taken = drawn.sort(2).values
+        width, end = (_at(x, taken) * (taken >= 0) for x in (weights, ends))
+        point = torch.rand_like(ends[:, :1].expand(-1, samples)) * (ends[:, -1:] - width.sum(2))
+        point += (width * (point[..., None] >= end - width.cumsum(2))).sum(2)
+        column = torch.searchsorted(ends, point.contiguous(), right=True).clamp_(max=weights.shape[1] - 1)[..., None]
+        valid = (spent < available)[:, None, None] & (_at(weights, column) > 0) & (drawn != column).all(2, keepdim=True)
+        drawn = torch.cat([drawn, column.masked_fill(~valid, -1)], dim=2)
+    return drawn
+
+
+def log_probability(weights: Tensor, drawn: Tensor) -> Tensor:
+    """Of drawing each sequence of columns, [targets, samples, k], without replacement."""
+    taken = _at(weights, drawn) * (drawn >= 0)
     left = weights.sum(1)[:, None, None] - (taken.cumsum(2) - taken)
-    return ((taken / torch.maximum(left, taken)).log() * (drawn >= 0)).sum(2).to(scores.dtype)
+    taken, left = (x.masked_fill(drawn < 0, 1) for x in (taken, left))
+    return (taken / torch.maximum(left, taken)).log().sum(2)
+
+
+def _at(by_column: Tensor, columns: Tensor) -> Tensor:
+    return by_column.gather(1, columns.clamp(min=0).flatten(1)).view(columns.shape)
 
 
 def score_function(costs: Tensor, log_p: Tensor) -> Tensor:

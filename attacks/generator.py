@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from harness.contracts import Candidates, Learned, Victim
 from harness.engine import View
-from harness.engine.attention import block_rows
 from harness.engine.kernels import spmm
 from harness.engine.layers import Per
+from harness.engine.sizing import block_rows
 from harness.graph import Channel, Flips, Graph
 
 
@@ -19,11 +19,18 @@ class Generator(nn.Module):
     None of that depends on the target, so a trained generator runs once for a whole graph.
     """
 
-    def __init__(self, backbone: Victim, graph: Graph, width: int, heads: int, start: float) -> None:
-        """`heads` is 2 for separate M_1 for additions and deletions. `start` is every flip's first probability."""
+    def __init__(
+        self, backbone: Victim, graph: Graph, width: int, heads: int, start: float, relation: str | None = None
+    ) -> None:
+        """`heads` is 2 for separate M_1 for additions and deletions. `start` is every flip's first probability.
+
+        Given a `relation`, the others get no output.
+        """
         super().__init__()
         self.graph, self.backbone = graph, backbone
-        self.view = View.whole(graph, backbone.reach, dict.fromkeys(graph.counts))
+        relations = graph.schema.relations
+        self.channels = [c for c in graph.schema.channels if relation in (None, relations[c.relation].name)]
+        self.view = View.whole(graph, backbone.reach, dict.fromkeys(c.receiver for c in self.channels))
         self.w_relation = Per(range(len(graph.edges)), lambda: _kaiming(width, width))
         self.w_0, self.m_0 = _kaiming(width, width), _kaiming(width, max(1, width // 2))
         self.m_1 = _kaiming(max(1, width // 2), heads)
@@ -33,7 +40,8 @@ class Generator(nn.Module):
         z = self.backbone(self.view)  # Eq. 4
         own = {kind: x @ (self.w_0 @ self.m_0) for kind, x in z.items()}
         output = {"m_1": self.m_1, "bias": self.m_1.new_tensor(self.bias)}
-        for channel, edges in self.graph.adjacency.items():  # Eq. 5, with M_0 applied first as it is narrower
+        for channel in self.channels:  # Eq. 5, with M_0 applied first as it is narrower
+            edges = self.graph.adjacency[channel]
             sent = z[channel.sender] @ (self.w_relation[channel.relation] @ self.m_0)
             output[_key(channel)] = spmm(edges, None, sent) / edges.degree.clamp(min=1)[:, None] + own[channel.receiver]
         return output
@@ -44,7 +52,7 @@ def flip_logits(output: Learned, graph: Graph, flips: Flips, relu: bool) -> Tens
     m_1 = output["m_1"]
     logits = m_1.new_zeros(*flips.used.shape, m_1.shape[1])
     for channel in graph.schema.channels:
-        if not channel.reverse:
+        if not channel.reverse and _key(channel) in output:
             here = (flips.relation == channel.relation).nonzero(as_tuple=True)
             heads, tails = output[_key(channel)], output[_key(graph.schema.mirror(channel))]
             hidden = heads.index_select(0, flips.head[here]) + tails.index_select(0, flips.tail[here])
@@ -73,8 +81,10 @@ def all_logits(output: Learned, candidates: Candidates, relu: bool) -> Tensor:
 def _pair_scores(left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
     """[i, j] is weights · ReLU(left[i] + right[j]), found as max(right, −left) + left to save a pass."""
     columns, step = right.T.contiguous(), block_rows(right.numel(), right.device, least=1)
-    blocks = [weights[None] @ torch.maximum(columns, -some[..., None]) for some in left.split(step)]
-    return torch.cat(blocks)[:, 0].add_((left @ weights)[:, None])
+    scores, hidden = left.new_empty(len(left), 1, len(right)), left.new_empty(min(step, len(left)), *columns.shape)
+    for some, part in zip((-left)[..., None].split(step), scores.split(step), strict=True):
+        torch.bmm(weights.expand(len(some), 1, -1), torch.clamp(columns, min=some, out=hidden[: len(some)]), out=part)
+    return scores[:, 0].add_((left @ weights)[:, None])
 
 
 def _key(channel: Channel) -> str:

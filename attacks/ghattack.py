@@ -82,7 +82,7 @@ class GHAttack(Trained):
 
     def fit_on(self, task: Task, relation: str | None) -> Learned:
         """Algorithm 1."""
-        generator = self._generator(task)
+        generator = self._generator(task, relation)
 
         def loss(targets: Targets, done: float) -> Tensor:
             """Eq. 11."""
@@ -103,11 +103,11 @@ class GHAttack(Trained):
         logits = self._logits(task.learned, candidates, lambda like: task.uniform(targets, like.shape[1]))
         return candidates.flips(candidates.top(logits))
 
-    def _generator(self, task: Task) -> Generator:
+    def _generator(self, task: Task, relation: str | None = None) -> Generator:
         backbone = build_victim(*self._backbone(), task.graph, self.width)
         start = min(0.5, task.training.budget / sum(task.graph.counts.values())) if self.low_start else 0.5
         with torch.device("cpu"):
-            generator = Generator(backbone, task.graph, self.width, 1 + self.split_output, start)
+            generator = Generator(backbone, task.graph, self.width, 1 + self.split_output, start, relation)
         return generator.to(task.graph.device)
 
     def _backbone(self) -> tuple[Any, Any]:

@@ -39,7 +39,7 @@ class ProjectiveRanking(Trained, PerRelation):
 
         def loss(targets: Targets, done: float) -> Tensor:
             candidates = Candidates(task, targets, relation=relation)
-            scores = rank_scores(scorer(), candidates) + candidates.barred
+            scores = rank_scores(scorer(targets.nodes), candidates) + candidates.barred
             log_p = scores.clamp(min=-1e4).log_softmax(1).clamp(min=-40)
             p = log_p.exp()
             soft = (self.mass * p).clamp(max=1).to(task.model.dtype)
@@ -72,9 +72,14 @@ class Scorer(nn.Module):
         self.output = nn.Parameter(0.02 * torch.randn(2, width, width))
         self.deleting = head_start(len(self.identity))
 
-    def forward(self) -> Learned:
+    def forward(self, nodes: Tensor | None = None) -> Learned:
+        """Given `nodes`, the other targets' vectors are left at zero."""
         columns = self.hidden(torch.cat([*self.from_column(self.columns).values()]).relu()) + self.identity
-        targets = self.from_target(self.targets) / self.targets.shape[1] ** 0.5
+        targets = (
+            self.from_target(self.targets if nodes is None else self.targets[nodes]) / self.targets.shape[1] ** 0.5
+        )
+        if nodes is not None:
+            targets = targets.new_zeros(len(self.targets), targets.shape[1]).index_copy_(0, nodes, targets)
         weights = {"classes": self.classes, "output": self.output, "deleting": self.deleting}
         return {"targets": targets, "columns": columns} | weights
 

@@ -20,7 +20,7 @@ class RLS2V(Trained, PerRelation):
 
     Flips are at the target, so an action names the other end only, and may add as well as delete.
     One network serves all steps. The terminal reward, the fall in the class's log-odds, is shaped:
-    each flip is paid its own part of the fall.
+    each flip is paid its own part of the fall, in units of the clean scores' spread.
     """
 
     needs = "scores"
@@ -40,6 +40,7 @@ class RLS2V(Trained, PerRelation):
         with torch.device("cpu"):
             network = QNetwork(task, relation, self.width).to(task.graph.device)
         replay, lagging = Replay(task.training.budget), Learned()
+        spread = float(task.model.clean.std(1).mean()) + 1e-6
 
         def loss(targets: Targets, done: float) -> Tensor:
             current = network()
@@ -47,7 +48,7 @@ class RLS2V(Trained, PerRelation):
                 lagging.update({name: tensor.detach().clone() for name, tensor in current.items()})
             candidates = Candidates(task, targets, relation=relation)
             chosen = play(current, candidates, epsilon=max(self.exploration, 1 - 2 * done))
-            replay.add(targets, chosen, rewards_of(candidates, chosen, self.kappa))
+            replay.add(targets, chosen, rewards_of(candidates, chosen, self.kappa) / spread)
 
             targets, chosen, rewards = replay.sample(self.replayed)
             candidates = Candidates(task, targets, relation=relation)
@@ -108,10 +109,10 @@ def best_next(network: Learned, candidates: Candidates, chosen: Tensor) -> Tenso
 
 
 def rewards_of(candidates: Candidates, chosen: Tensor, kappa: float) -> Tensor:
-    """How far each flip lowers the log-odds, down to −κ, in units of the clean scores' spread."""
+    """How far each flip lowers the log-odds, down to −κ."""
     model, targets, steps = candidates.task.model, candidates.targets, chosen.shape[1]
-    prefixes = [chosen.masked_fill(torch.arange(steps, device=chosen.device) > t, -1) for t in range(steps)]
-    flips = Flips.stack([candidates.flips(prefix) for prefix in [chosen[:, :0], *prefixes]])
-    logits = model.estimate(targets.nodes.repeat(steps + 1), flips)
+    later = torch.ones(steps, steps, dtype=torch.bool, device=chosen.device).triu(1)
+    prefixes = candidates.flips(chosen).triples.masked_fill(later[:, None, :, None], -1).flatten(0, 1)
+    logits = torch.cat([model.clean[targets.nodes], model.estimate(targets.nodes.repeat(steps), Flips(prefixes))])
     odds = log_odds(logits, targets.labels.repeat(steps + 1)).clamp(min=-kappa)
-    return -odds.view(steps + 1, -1).T.diff().float() / (float(model.clean.std(1).mean()) + 1e-6)
+    return -odds.view(steps + 1, -1).T.diff().float()

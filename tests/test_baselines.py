@@ -97,21 +97,27 @@ def test_the_score_function_gradient_is_the_exact_one_in_expectation():
     (exact,) = torch.autograd.grad(chances @ costs, scores)
     estimate = sum(
         chances[pair].prod().detach()
-        * cd_attack.score_function(costs[pair][None], cd_attack.log_probability(scores[None], orders[pair][None]))
+        * cd_attack.score_function(costs[pair][None], cd_attack.log_probability(scores.exp()[None], orders[pair][None]))
         for pair in torch.cartesian_prod(torch.arange(12), torch.arange(12))
     )
     torch.testing.assert_close(torch.autograd.grad(estimate, scores)[0], exact)
 
 
 def test_cd_attack_draws_flips_with_the_probabilities_that_it_differentiates():
-    task = toy_task(budget=2)
-    candidates = Candidates(task, task.training[torch.zeros(20_000, dtype=torch.long)], relation="about")
-    scores = torch.tensor([[1.0, 0, -1]])
+    weights = cd_attack.weights_of(torch.tensor([[1.0, 9, 0, -1, 0.5]]), torch.tensor([[0, -torch.inf, 0, 0, 0]]))
     with seeded(0):
-        orders, counts = cd_attack.draw(candidates, scores.expand(20_000, -1)).unique(dim=0, return_counts=True)
-    assert len(orders) == 6
-    expected = cd_attack.log_probability(scores, orders[None])[0].exp()
-    torch.testing.assert_close(counts / 20_000, expected, atol=0.01, rtol=0)
+        orders, counts = cd_attack.draw(weights, torch.tensor([3]), 40_000)[0].unique(dim=0, return_counts=True)
+    assert {*map(tuple, orders.tolist())} == {*permutations([0, 2, 3, 4], 3)}
+    expected = cd_attack.log_probability(weights, orders[None])[0].exp()
+    torch.testing.assert_close(counts.double() / 40_000, expected, atol=0.006, rtol=0)
+
+
+def test_cd_attack_spends_its_budget_however_sure_it_is_of_one_flip():
+    scores, barred = torch.tensor([[0.0, 80, 0, 0]] * 3), torch.zeros(3, 4)
+    barred[2, 2:] = -torch.inf
+    with seeded(0):
+        drawn = cd_attack.draw(cd_attack.weights_of(scores, barred), torch.tensor([4, 1, 4]), 50)
+    assert (drawn.sort(2).values == torch.tensor([[0, 1, 2, 3], [-1, -1, -1, 1], [-1, -1, 0, 1]])[:, None]).all()
 
 
 def test_cd_attack_samples_its_latent_vectors_in_training_only():
@@ -149,7 +155,7 @@ def test_an_episodes_rewards_add_up_to_the_terminal_one():
     task = toy_task(budget=3)
     candidates = Candidates(task, task.training, relation=RELATION)
     chosen = candidates.top(task.uniform(task.training, candidates.width))
-    total = rl_s2v.rewards_of(candidates, chosen, kappa=100).sum(1) * task.model.clean.std(1).mean()
+    total = rl_s2v.rewards_of(candidates, chosen, kappa=100).sum(1)
     torch.testing.assert_close(total, falls(task, candidates.flips(chosen)).float(), atol=1e-4, rtol=1e-4)
 
 

@@ -78,7 +78,7 @@ class Task:
     @property
     def batch_size(self) -> int:
         """How many targets to work on at once, so that a matrix over their candidates stays small."""
-        entries = room(self.graph.device) << 21
+        entries = room(self.graph.device) << 22
         # A meta-path model's gradient has a column for every node that the model can hear.
         graph = self.model.graph if self.model.reach.metapaths else self.graph
         return max(8, min(entries // sum(graph.counts.values()), entries >> 12))

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from harness.engine import kernels
-from harness.engine.attention import Dense, Softmax, Sparse, block_rows
+from harness.engine.attention import Softmax
+from harness.engine.blocks import Dense, Sparse
 from harness.engine.hop import RelationHop
-from harness.engine.listing import Listing
+from harness.engine.listing import Heard, Listing
 from harness.engine.scores import Message
+from harness.engine.sizing import block_rows
 from harness.graph import Channel
 
 _HUB_DEGREE = 24
@@ -19,27 +21,34 @@ _SHARED_PAIRS = 1500  # below this, a dense product of a hub's own costs more to
 
 class EditedHop(RelationHop):
     def degree(self, channel: Channel) -> Tensor:
-        row, flip = self._flips[channel]
-        degree = self._clean_degree(channel).to(self.edits.dtype)
-        degree = degree.index_add(0, row, self.edits.changes[channel].delta[flip])[:, None]
-        return self._probe_sum(channel, degree)
+        degree = self._clean_degrees[channel].to(self.edits.dtype)
+        if heard := self._flips[channel]:
+            degree = degree.index_add(0, heard.row, heard.weight - heard.was)
+        return self._probe_sum(channel, degree[:, None])
 
     def vacancy(self, channel: Channel) -> Tensor:
-        (row, flip), changes = self._flips[channel], self.edits.changes[channel]
-        untouched = self._clean_degree(channel).index_add(0, row, changes.was[flip].long(), alpha=-1)
-        vacancy = (untouched == 0).to(self.edits.dtype).scatter_reduce(0, row, 1 - changes.weight[flip], "prod")
+        if heard := self._flips[channel]:
+            untouched = self._clean_degrees[channel].index_add(0, heard.row, heard.was.long(), alpha=-1)
+            vacancy = (untouched == 0).to(self.edits.dtype).scatter_reduce(0, heard.row, 1 - heard.weight, "prod")
+        else:
+            vacancy = (self._clean_degrees[channel] == 0).to(self.edits.dtype)
         return self._probe_sum(channel, vacancy[:, None], -vacancy.detach()[:, None])
 
     def _sum(self, channel: Channel, x: Tensor) -> Tensor:
-        table = self.table(channel.sender, x)
+        table, node = self.table(channel.sender, x), self.outputs[channel.receiver].node
         clean, clean_total = table.recorded, self.tape.swap(x)
         assert clean is not None and clean_total is not None
-        edges = self._listing(channel, shared=False)
-        total = kernels.spmm(edges.pattern, edges.weight, edges.read(table))
-        if len(edges.hubs):
-            row, sender = edges.replaced
-            total = total.index_add(0, edges.hubs, clean_total[self.outputs[channel.receiver].node[edges.hubs]])
-            total = total.index_add_(0, row, clean[sender], alpha=-1)
+        if not (len(node) and (len(x) or self._flips[channel])):
+            total = clean_total.index_select(0, node)
+        else:
+            edges = self._listing(channel, shared=False)
+            total = kernels.spmm(edges.pattern, edges.weight, edges.read(table))
+            if edges.untouched:
+                total = total + kernels.spmm(edges.untouched, None, clean)
+            if len(edges.hubs):
+                row, sender = edges.replaced
+                total = total.index_add(0, edges.hubs, clean_total.index_select(0, node.take(edges.hubs)))
+                total = total.index_add_(0, row, clean.index_select(0, sender), alpha=-1)
         return self._probed(channel, total, lambda senders, _, grad: grad @ clean[:senders].T)
 
     def _attend(self, softmax: Softmax, messages: Mapping[Channel, Message], dropout: float) -> Tensor:
@@ -48,49 +57,43 @@ class EditedHop(RelationHop):
             terms, offers = self.table(channel.sender, score.sender), self.table(channel.sender, values)
             assert terms.recorded is not None and offers.recorded is not None
             recorded[channel] = Message(score._replace(sender=terms.recorded), offers.recorded)
+            if len(score.receiver) == 0:
+                continue
             edges = self._listing(channel, shared=True)
             listed = Message(score._replace(sender=edges.read(terms)), edges.read(offers))
             if len(edges.hubs):
-                softmax = softmax.merge_at(edges.hubs, self._hub_part(channel, recorded[channel], softmax.peak))
+                softmax = softmax.merge_at(edges.hubs, self._hub_part(channel, recorded[channel]))
+            if edges.untouched:
+                softmax = softmax.add(Sparse(edges.untouched), recorded[channel], dropout)
             softmax = softmax.add(Sparse(edges.pattern, edges.weight), listed, dropout)
         result = softmax.result()
         for channel, message in recorded.items():
             result = self._probed(channel, result, partial(_attention_gradients, softmax, message))
         return result
 
-    def _hub_part(self, channel: Channel, message: Message, peak: Tensor) -> Softmax:
+    def _hub_part(self, channel: Channel, message: Message) -> Softmax:
         """Attention over the hubs' untouched edges. The worlds that share a hub share a dense product."""
         edges, clean = self._listing(channel, shared=True), self.edits.graph.adjacency[channel]
-        node = self.outputs[channel.receiver].node
+        (score, values), node, (row, sender) = message, self.outputs[channel.receiver].node, edges.replaced
         hubs, worlds = node[edges.hubs].unique_consecutive(return_counts=True)
-        row, sender = edges.replaced
         # One flat mask for all hubs, with a run of `degree` weights per row.
         degree = clean.degree[node[edges.hubs]]
         start = (degree.cumsum(0) - degree)[torch.searchsorted(edges.hubs, row)]
-        mask = peak.new_ones(int(degree.sum()))
+        mask = values.new_ones(int(degree.sum()))
         mask.index_fill_(0, start + clean.find(node[row], sender) - clean.ptr[node[row]], 0)
 
-        neighbours, counts, parts = clean.take(hubs), worlds.tolist(), []
-        for senders, weights, receivers, floor in zip(
+        neighbours, parts = clean.take(hubs), []
+        for senders, weights, receivers in zip(
             neighbours.col.split(neighbours.degree.tolist()),
             mask.split((worlds * neighbours.degree).tolist()),
-            message.score.receiver.index_select(0, edges.hubs).split(counts),
-            peak[:, edges.hubs].split(counts, dim=1),
+            score.receiver.index_select(0, edges.hubs).split(worlds.tolist()),
             strict=True,
         ):
-            terms, values = (
-                message.score.sender.index_select(0, senders),
-                message.values.index_select(0, senders),
-            )
-            step = block_rows(len(peak) * len(senders), peak.device)
-            for w, receiver, low in zip(
-                weights.view(-1, len(senders)).split(step),
-                receivers.split(step),
-                floor.split(step, 1),
-                strict=True,
-            ):
-                some = Message(message.score._replace(receiver=receiver, sender=terms), values)
-                parts.append(Softmax.over(Dense(w), some, 0.0, low))
+            terms, offers = score.sender.index_select(0, senders), values.index_select(0, senders)
+            step = block_rows(values.shape[1] * len(senders), values.device)
+            for w, receiver in zip(weights.view(-1, len(senders)).split(step), receivers.split(step), strict=True):
+                some = Message(score._replace(receiver=receiver, sender=terms), offers)
+                parts.append(Softmax.over_all(Dense(w), some, 0.0))
         return Softmax.join(parts)
 
     def _probed(self, channel: Channel, value: Tensor, pullback: Callable[[int, Tensor, Tensor], Tensor]) -> Tensor:
@@ -111,19 +114,14 @@ class EditedHop(RelationHop):
             lambda senders, rows, grad: (grad if factor is None else grad * factor[rows]).expand(-1, senders),
         )
 
-    def _clean_degree(self, channel: Channel) -> Tensor:
-        return self.edits.graph.adjacency[channel].degree[self.outputs[channel.receiver].node]
+    @cached_property
+    def _clean_degrees(self) -> dict[Channel, Tensor]:
+        adjacency = self.edits.graph.adjacency
+        return {c: adjacency[c].degree.index_select(0, self.outputs[c.receiver].node) for c in self.channels}
 
     @cached_property
-    def _flips(self) -> dict[Channel, tuple[Tensor, Tensor]]:
-        """For each flip that a row hears: the row, and the flip's index among the channel's changes."""
-        flips = {}
-        for channel in self.channels:
-            changes = self.edits.changes[channel]
-            row = self.outputs[channel.receiver].find(changes.receiver, changes.world)
-            (flip,) = (row >= 0).nonzero(as_tuple=True)
-            flips[channel] = row[flip], flip
-        return flips
+    def _flips(self) -> dict[Channel, Heard | None]:
+        return {c: Heard.by(self.outputs[c.receiver], self.edits.changes[c]) for c in self.channels}
 
     @cached_property
     def _listings(self) -> dict[tuple[Channel, bool], Listing]:
@@ -132,14 +130,13 @@ class EditedHop(RelationHop):
     def _listing(self, channel: Channel, shared: bool) -> Listing:
         """With `shared`, a node counts as a hub only if enough worlds have it to repay a dense product."""
         if (channel, shared) not in self._listings:
-            receivers, degree = self.outputs[channel.receiver], self._clean_degree(channel)
+            receivers, degree = self.outputs[channel.receiver], self._clean_degrees[channel]
             is_hub = degree > _HUB_DEGREE
             if shared:
                 _, group, worlds = receivers.node.unique_consecutive(return_inverse=True, return_counts=True)
-                is_hub &= worlds[group] * degree > _SHARED_PAIRS * (1 if degree.is_cpu else 100)
-            clean, changes = self.edits.graph.adjacency[channel], self.edits.changes[channel]
-            senders = self.inputs[channel.sender]
-            self._listings[channel, shared] = Listing.build(clean, changes, receivers, senders, is_hub)
+                is_hub &= worlds.take(group) * degree > _SHARED_PAIRS * (1 if degree.is_cpu else 100)
+            clean, senders = self.edits.graph.adjacency[channel], self.inputs[channel.sender]
+            self._listings[channel, shared] = Listing.build(clean, self._flips[channel], receivers, senders, is_hub)
         return self._listings[channel, shared]
 
 

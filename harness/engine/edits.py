@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from harness.engine.rows import Level, Rows
-from harness.graph import Channel, Csr, Flips, Graph
+from harness.graph import Channel, Csr, Flips, Graph, MetaPath
 
 
 class Probe(NamedTuple):
@@ -37,13 +37,16 @@ class Changes:
     was: Tensor
     weight: Tensor
 
+    def __len__(self) -> int:
+        return len(self.world)
+
     @cached_property
     def delta(self) -> Tensor:
         return self.weight - self.was
 
     @cached_property
     def by_world(self) -> Csr:
-        count = len(self.world)
+        count = len(self)
         return Csr.from_rows(self.world, torch.arange(count, device=self.world.device), (self.worlds, count))
 
 
@@ -54,13 +57,15 @@ class Edits:
         self.graph, self.worlds, self.probes, self.dtype = graph, len(flips), probes, amounts.dtype
         self.is_whole = not (probes or amounts.requires_grad) and bool((amounts == 1).all())
         self.changes: dict[Channel, Changes] = {}
+        triples, amounts = flips.triples.flatten(0, 1), amounts.flatten()
         for channel in graph.schema.channels:
             if channel.reverse:
                 continue
-            world, slot = (flips.relation == channel.relation).nonzero(as_tuple=True)
-            _, head, tail = flips.triples[world, slot].T
+            (flip,) = (triples[:, 0] == channel.relation).nonzero(as_tuple=True)
+            world, (_, head, tail) = flip // max(1, flips.slots), triples.index_select(0, flip).T
             was = (graph.adjacency[channel].find(head, tail) >= 0).to(self.dtype)
-            weight = was + (1 - 2 * was) * amounts[world, slot]
+            # A relation without flips must not make all that reads it track gradients.
+            weight = was + (1 - 2 * was) * amounts.index_select(0, flip) if len(flip) else was
             mirror = graph.schema.mirror(channel)
             if mirror == channel:
                 world, was, weight = (x.repeat_interleave(2) for x in (world, was, weight))
@@ -77,6 +82,9 @@ class Edits:
     def world_ids(self) -> Tensor:
         return torch.arange(self.worlds, device=self.graph.device)
 
+    def touches(self, channel: Channel) -> bool:
+        return len(self.changes[channel]) > 0 or any(probe.channel == channel for probe in self.probes)
+
     def no_rows(self) -> Level:
         return dict.fromkeys(self.graph.counts, Rows(self.world_ids[:0], self.worlds))
 
@@ -92,7 +100,17 @@ class Edits:
         if len(rows) == 0:
             return rows
         owner, sender = self.graph.adjacency[channel].entries(rows.node)
-        changes = self.changes[channel]
-        heard = rows.find(changes.receiver, changes.world) >= 0
-        world = torch.cat([rows.world[owner], changes.world[heard]])
-        return Rows.of(torch.cat([sender, changes.sender[heard]]), world, self.worlds)
+        world, changes = rows.world.take(owner), self.changes[channel]
+        if len(changes):
+            (heard,) = (rows.find(changes.receiver, changes.world) >= 0).nonzero(as_tuple=True)
+            world, sender = (
+                torch.cat([world, changes.world.take(heard)]),
+                torch.cat([sender, changes.sender.take(heard)]),
+            )
+        return Rows.of(sender, world, self.worlds)
+
+    def hearing(self, walk: MetaPath, rows: Rows) -> Rows:
+        """The rows from which a walk meets a flip, or ends at one of `rows`."""
+        for channel in reversed(walk):
+            rows = self.senders(self.graph.schema.mirror(channel), rows).union(self.receivers(channel))
+        return rows

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from torch import Tensor
 
-from harness.engine.attention import Diagonal, Softmax
+from harness.engine.attention import Softmax
+from harness.engine.blocks import Diagonal
 from harness.engine.edits import Edits
 from harness.engine.rows import Level, Table, Tape
 from harness.engine.scores import Message

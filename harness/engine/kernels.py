@@ -1,4 +1,4 @@
-"""Fused sparse products. Neither ever holds a row of features per edge."""
+"""Fused products. The sparse ones never hold a row of features per edge."""
 
 import warnings
 from collections.abc import Callable
@@ -15,20 +15,22 @@ warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabl
 
 
 def spmm(pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
-    """The sparse matrix with these entries (or ones), times `x`."""
-    return _Spmm.apply(pattern, 1, weights, x)
+    """The sparse matrix with these entries (or ones), times `x`.
+
+    With heads, [heads, entries] and [heads, columns, d] give [heads, rows, d].
+    """
+    return _Spmm.apply(pattern, weights, x) if _tracked(weights, x) else _product(pattern, weights, x)
 
 
-def spmm_heads(pattern: Csr, weights: Tensor, x: Tensor) -> Tensor:
-    """`spmm` per head: [heads, entries] and [heads, columns, d] give [heads, rows, d]."""
-    heads = len(x)
-    return _Spmm.apply(pattern, heads, weights.flatten(), x.flatten(0, 1)).unflatten(0, (heads, -1))
-
-
-def sddmm_heads(pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
+def sddmm(pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
     """Dot products at the entries: [heads, rows, d] and [heads, columns, d] give [heads, entries]."""
-    heads = len(left)
-    return _Sddmm.apply(pattern, heads, left.flatten(0, 1), right.flatten(0, 1)).unflatten(0, (heads, -1))
+    return _Sddmm.apply(pattern, left, right) if _tracked(left, right) else _sampled_dots(pattern, left, right)
+
+
+def sum_and_mix(shares: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Row sums of dense `shares`, [heads, rows, columns], and their product with `values`, [heads, columns, d]."""
+    sums, mixed = _SumAndMix.apply(shares, values)
+    return sums, mixed.mT
 
 
 def tap(value: Tensor, probe: Tensor, pullback: Callable[[Tensor], Tensor]) -> Tensor:
@@ -41,68 +43,94 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return x * torch.rand_like(x).ge_(rate).div_(1 - rate) if rate else x
 
 
-def _product(pattern: Csr, heads: int, weights: Tensor | None, x: Tensor) -> Tensor:
-    pattern = pattern.stacked(heads)
+def _tracked(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
+def _for_all_heads(pattern: Csr, x: Tensor) -> tuple[Csr, Tensor]:
+    """One pattern and one matrix, so that one kernel call serves all heads. `x` is read as it lies in memory."""
+    if x.dim() == 2:
+        return pattern, x.contiguous()
+    by_node = len(x) > 1 and x.transpose(0, 1).is_contiguous()
+    return pattern.stacked(len(x), by_node), (x.transpose(0, 1) if by_node else x).flatten(0, 1).contiguous()
+
+
+def _product(pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
+    shape = *x.shape[:-2], pattern.height, x.shape[-1]
     if len(pattern.col) == 0:
-        return x.new_zeros(pattern.height, x.shape[1])
-    weights = None if weights is None else weights.detach().contiguous()
+        return x.new_zeros(shape)
     # Detached inputs keep embedding_bag off the slow path that prepares for its own backward.
-    return F.embedding_bag(
-        pattern.col,
-        x.detach().contiguous(),
-        pattern.ptr,
-        mode="sum",
-        per_sample_weights=weights,
-        include_last_offset=True,
+    pattern, x = _for_all_heads(pattern, x.detach())
+    weights = None if weights is None else weights.detach().flatten().contiguous()
+    bags = F.embedding_bag(
+        pattern.col, x, pattern.ptr, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
+    return bags.resize_(shape)  # not a view, which autograd would not let a caller change in place
 
 
-def _transposed_product(pattern: Csr, heads: int, weights: Tensor | None, x: Tensor) -> Tensor:
+def _transposed_product(pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
     transposed, order = pattern.transposed
     if weights is pattern.values:
         weights = transposed.values
     elif weights is not None:
-        weights = weights.reshape(heads, len(order)).gather(1, order.expand(heads, -1)).flatten()
-    return _product(transposed, heads, weights, x)
+        weights = weights.gather(-1, order.expand_as(weights))
+    return _product(transposed, weights, x)
 
 
-def _sampled_dots(pattern: Csr, heads: int, left: Tensor, right: Tensor) -> Tensor:
-    pattern = pattern.stacked(heads)
-    zeros, shape = left.new_zeros(len(pattern.col)), (pattern.height, pattern.width)
-    if len(zeros) == 0:
+def _sampled_dots(pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
+    zeros = left.new_zeros(*left.shape[:-2], len(pattern.col))
+    if len(pattern.col) == 0:
         return zeros
-    mask = torch.sparse_csr_tensor(pattern.ptr, pattern.col, zeros, shape, device=left.device)
-    return torch.sparse.sampled_addmm(mask, left.contiguous(), right.contiguous().T, beta=0).values().clone()
+    pattern, right = _for_all_heads(pattern, right)
+    shape = pattern.height, pattern.width
+    mask = torch.sparse_csr_tensor(pattern.ptr, pattern.col, zeros.flatten(), shape, device=left.device)
+    dots = torch.sparse.sampled_addmm(mask, left.flatten(0, -2).contiguous(), right.T, beta=0)
+    return zeros.copy_(dots.values().view_as(zeros))
 
 
 class _Spmm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Csr, heads: int, weights: Tensor | None, x: Tensor) -> Tensor:
-        ctx.layout = pattern, heads
+    def forward(ctx: Any, pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
+        ctx.pattern = pattern
         ctx.save_for_backward(weights, x)
-        return _product(pattern, heads, weights, x)
+        return _product(pattern, weights, x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (pattern, heads), (weights, x) = ctx.layout, ctx.saved_tensors
-        to_weights = _sampled_dots(pattern, heads, grad, x) if ctx.needs_input_grad[2] else None
-        to_x = _transposed_product(pattern, heads, weights, grad) if ctx.needs_input_grad[3] else None
-        return None, None, to_weights, to_x
+        weights, x = ctx.saved_tensors
+        to_weights = _sampled_dots(ctx.pattern, grad, x) if ctx.needs_input_grad[1] else None
+        to_x = _transposed_product(ctx.pattern, weights, grad) if ctx.needs_input_grad[2] else None
+        return None, to_weights, to_x
 
 
 class _Sddmm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pattern: Csr, heads: int, left: Tensor, right: Tensor) -> Tensor:
-        ctx.layout = pattern, heads
+    def forward(ctx: Any, pattern: Csr, left: Tensor, right: Tensor) -> Tensor:
+        ctx.pattern = pattern
         ctx.save_for_backward(left, right)
-        return _sampled_dots(pattern, heads, left, right)
+        return _sampled_dots(pattern, left, right)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (pattern, heads), (left, right) = ctx.layout, ctx.saved_tensors
-        to_left = _product(pattern, heads, grad, right) if ctx.needs_input_grad[2] else None
-        to_right = _transposed_product(pattern, heads, grad, left) if ctx.needs_input_grad[3] else None
-        return None, None, to_left, to_right
+        left, right = ctx.saved_tensors
+        to_left = _product(ctx.pattern, grad, right) if ctx.needs_input_grad[1] else None
+        to_right = _transposed_product(ctx.pattern, grad, left) if ctx.needs_input_grad[2] else None
+        return None, to_left, to_right
+
+
+class _SumAndMix(torch.autograd.Function):
+    """Autograd would find the two gradients of `shares` apart and in different layouts, at four times the cost."""
+
+    @staticmethod
+    def forward(ctx: Any, shares: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(shares, values)
+        return shares.sum(2), values.mT @ shares.mT
+
+    @staticmethod
+    def backward(ctx: Any, to_sums: Tensor, to_mixed: Tensor) -> tuple[Tensor | None, ...]:
+        shares, values = ctx.saved_tensors
+        to_shares = torch.baddbmm(to_sums[..., None], to_mixed.mT, values.mT.contiguous())
+        return to_shares, (to_mixed @ shares).mT if ctx.needs_input_grad[1] else None
 
 
 class _Tap(torch.autograd.Function):

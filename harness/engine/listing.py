@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +12,24 @@ from harness.engine.edits import Changes
 from harness.engine.rows import Rows, Table
 from harness.graph.csr import Csr, locate
 
+_LONG = 1000  # edges: with fewer, a second pattern costs more to launch than it saves
+
+
+class Heard(NamedTuple):
+    """The flipped edges of a channel that end at a row."""
+
+    row: Tensor
+    sender: Tensor
+    was: Tensor
+    weight: Tensor
+
+    @classmethod
+    def by(cls, receivers: Rows, changes: Changes) -> Heard | None:
+        if not (len(receivers) and len(changes)):
+            return None
+        row = receivers.find(changes.receiver, changes.world)
+        return cls(*_where(row >= 0, row, changes.sender, changes.was, changes.weight))
+
 
 @dataclass(frozen=True, eq=False)
 class Listing:
@@ -18,43 +37,64 @@ class Listing:
     its other edges are the same in every world, and are handled in bulk.
 
     `pattern` has a column per edge. `replaced` lists the (row, sender) pairs that the bulk must leave out.
+    A long listing sets its `untouched` edges apart, as a pattern over the clean senders that needs no gradient.
     """
 
     pattern: Csr
-    weight: Tensor
+    weight: Tensor | None
     sender: Tensor
     position: Tensor
+    untouched: Csr | None
     hubs: Tensor
     replaced: tuple[Tensor, Tensor]
 
     @classmethod
-    def build(cls, clean: Csr, changes: Changes, receivers: Rows, senders: Rows, is_hub: Tensor) -> Listing:
-        (ordinary,), (hubs,) = (~is_hub).nonzero(as_tuple=True), is_hub.nonzero(as_tuple=True)
-        owner, sender = clean.entries(receivers.node[ordinary])
-        row = ordinary[owner]
-        if len(hubs) and len(senders):
-            owner, changed = senders.by_world.entries(receivers.world[hubs])
-            linked = clean.find(receivers.node[hubs[owner]], senders.node[changed]) >= 0
-            row, sender = (
-                torch.cat([row, hubs[owner[linked]]]),
-                torch.cat([sender, senders.node[changed[linked]]]),
-            )
-
-        flip_row = receivers.find(changes.receiver, changes.world)
-        (flip,) = (flip_row >= 0).nonzero(as_tuple=True)
-        flip_row, flip_sender = flip_row[flip], changes.sender[flip]
-        flipped = (flip_row * clean.width + flip_sender).sort().values
-        (kept,) = (locate(flipped, row * clean.width + sender) < 0).nonzero(as_tuple=True)
-
-        ones = changes.was.new_ones(len(kept))
-        row, order = torch.cat([row[kept], flip_row]).sort(stable=True)
-        sender = torch.cat([sender[kept], flip_sender])[order]
-        weight = torch.cat([ones, changes.weight[flip]]).index_select(0, order)
-        replaced = is_hub[row] & (torch.cat([ones, changes.was[flip]])[order] > 0)
+    def build(cls, clean: Csr, flips: Heard | None, receivers: Rows, senders: Rows, is_hub: Tensor) -> Listing:
+        (hubs,) = is_hub.nonzero(as_tuple=True)
+        row, sender = _clean_edges(clean, receivers, senders, is_hub, hubs)
+        if flips:
+            flipped = (flips.row * clean.width + flips.sender).sort().values
+            row, sender = _where(locate(flipped, row * clean.width + sender) < 0, row, sender)
+        position, untouched, weight = senders.find(sender, receivers.world.take(row)), None, None
+        if len(row) > _LONG:
+            near, far = _where(position < 0, row, sender)
+            untouched = Csr.from_rows(near, far, (len(receivers), clean.width))
+            row, sender, position = _where(position >= 0, row, sender, position)
+        if flips:
+            was, weight = (torch.cat([flips.was.new_ones(len(row)), x]) for x in (flips.was, flips.weight))
+            position = torch.cat([position, senders.find(flips.sender, receivers.world.take(flips.row))])
+            row, sender = torch.cat([row, flips.row]), torch.cat([sender, flips.sender])
+        replaced = hubs, hubs
+        if len(hubs):
+            hub, far = _where(is_hub.take(row) & (was > 0) if flips else is_hub.take(row), row, sender)
+            replaced = hub, far
+        if flips or len(hubs):
+            row, order = row.sort(stable=True)
+            sender, position = sender.take(order), position.take(order)
+            weight = None if weight is None else weight.index_select(0, order)
         pattern = Csr.from_rows(row, torch.arange(len(row), device=row.device), (len(receivers), len(row)))
-        position = senders.find(sender, receivers.world[row])
-        return cls(pattern, weight, sender, position, hubs, (row[replaced], sender[replaced]))
+        return cls(pattern, weight, sender, position, untouched, hubs, replaced)
 
     def read(self, table: Table) -> Tensor:
         """The sender's value for each edge."""
         return table.at(self.sender, self.position)
+
+
+def _where(keep: Tensor, *columns: Tensor) -> list[Tensor]:
+    (kept,) = keep.nonzero(as_tuple=True)
+    return [column.index_select(0, kept) for column in columns]
+
+
+def _clean_edges(clean: Csr, receivers: Rows, senders: Rows, is_hub: Tensor, hubs: Tensor) -> tuple[Tensor, Tensor]:
+    """(row, sender) for every edge of the ordinary rows, and then for the hubs' edges from changed senders."""
+    if len(hubs) == 0:
+        return clean.entries(receivers.node)
+    (ordinary,) = (~is_hub).nonzero(as_tuple=True)
+    owner, sender = clean.entries(receivers.node.take(ordinary))
+    row = ordinary.take(owner)
+    if len(senders) == 0:
+        return row, sender
+    owner, changed = senders.by_world.entries(receivers.world.take(hubs))
+    hub, changed = hubs.take(owner), senders.node.take(changed)
+    hub, changed = _where(clean.find(receivers.node.take(hub), changed) >= 0, hub, changed)
+    return torch.cat([row, hub]), torch.cat([sender, changed])

@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 
 from harness.engine import kernels, walks
-from harness.engine.attention import Dense, Softmax, Sparse, block_rows
+from harness.engine.attention import Softmax
+from harness.engine.blocks import Dense, Sparse
+from harness.engine.corrections import Corrector, Summary
 from harness.engine.edits import Edits
 from harness.engine.hop import Hop
 from harness.engine.rows import Level, Table, Tape
 from harness.engine.scores import Message
+from harness.engine.sizing import block_rows
 from harness.graph import Csr, MetaPath
 
 Purifier = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -47,6 +50,7 @@ class MetaPathHop(Hop):
         """
         kind, (score, values) = paths[0][0].receiver, message
         tables = self.table(kind, score.sender), self.table(kind, values)
+        summary = Summary.on(self.tape, score.receiver, values, uniform)
 
         def over(rows: Tensor, block: Dense | Sparse, terms: Tensor, offers: Tensor) -> Tensor:
             some = Message(score._replace(receiver=score.receiver.index_select(0, rows), sender=terms), offers)
@@ -58,9 +62,19 @@ class MetaPathHop(Hop):
                 similarity = (terms.flatten(1) @ some.score.receiver.flatten(1).T).T
                 block = Dense(purify(block.weights, prior, similarity))
             block = _thinned(block)
-            attended = Softmax.over_all(block, some, dropout).result()
-            return attended.lerp(_mean(block, offers), uniform) if uniform else attended
+            softmax = Softmax.over_all(block, some, dropout)
+            attended, mean = softmax.result(), _mean(block, offers) if uniform else None
+            if summary and self.tape.is_recording:
+                summary.fill(rows, softmax, mean, block)
+            return attended if mean is None else attended.lerp(mean, uniform)
 
+        if summary and self.tape.is_replaying:
+            node, touched = self.outputs[kind].node, any(self.edits.touches(c) for path in paths for c in path)
+            if not (touched or len(values)) and summary.holds_for(node, score.receiver):
+                return summary.result(node, uniform)
+            if self.edits.is_whole and not (purify or self._rows_to_list(paths)):
+                begun = Corrector(self.edits, paths, loops, uniform, summary).attend(self.outputs[kind], score, *tables)
+                return self._by_blocks(paths, loops, tables, over, begun=begun)
         return self._by_blocks(paths, loops, tables, over, sample=purify is None)
 
     def mean(self, paths: Sequence[MetaPath], x: Tensor, *, loops: bool = False) -> Tensor:
@@ -74,35 +88,36 @@ class MetaPathHop(Hop):
         loops: bool,
         tables: Sequence[Table],
         over: Callable[..., Tensor],
-        sample: bool,
+        sample: bool = False,
+        begun: tuple[Tensor, Tensor] | None = None,
     ) -> Tensor:
-        """Call `over(rows, block, *senders' tensors)` for blocks of rows, and put the results in row order."""
+        """Call `over(rows, block, *senders' tensors)` for blocks of rows, and put the results in row order.
+
+        `begun` is a result that is partly filled, and the rows that it lacks.
+        """
         kind = paths[0][0].receiver
         order = self.outputs[kind].by_world.col
         if sample and self._fanout:
             return over(order, self._sample(tuple(paths), loops), *(table.fresh for table in tables))
         # Filled in place: small results kept between large blocks would fragment the heap by gigabytes.
         offered = tables[-1].fresh
-        result = offered.new_zeros(len(order), *offered.shape[1:])
+        result, order = begun or (offered.new_zeros(len(order), *offered.shape[1:]), order)
         if step := self._rows_to_list(paths):
             for rows in order.split(step):
                 block, node, position = self._listed(paths, loops, rows)
                 result.index_copy_(0, rows, over(rows, block, *(table.at(node, position) for table in tables)))
             return result
-        for rows, weights in self._blocks(paths, loops, heads=offered.shape[1:-1].numel()):
+        for rows, weights in self._blocks(paths, loops, order, heads=offered.shape[1:-1].numel()):
             senders = (self._senders(kind, rows, table) for table in tables)
             result.index_copy_(0, rows, over(rows, Dense(weights), *senders))
         return result
 
-    def _blocks(self, paths: Sequence[MetaPath], loops: bool, heads: int) -> Iterator[tuple[Tensor, Tensor]]:
-        kind, graph = paths[0][0].receiver, self.edits.graph
-        pairs = heads * graph.counts[kind]
-        # Walks are cheapest for many rows at once, until a block is so large that each one gets fresh memory pages.
-        step = block_rows(pairs, graph.device, least=min(64, 1 + (1 << 22) // pairs))
-        for rows in self.outputs[kind].by_world.col.split(step):
-            node, world = self._at(kind, rows)
-            reached = walks.reachability(self.edits, paths, node, world)
-            yield rows, self._columns(kind, rows, reached.scatter(0, node[None], 1.0) if loops else reached)
+    def _blocks(
+        self, paths: Sequence[MetaPath], loops: bool, order: Tensor, heads: int
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        kind = paths[0][0].receiver
+        for rows in order.split(walks.walkers_at_once(self.edits.graph, kind, heads)) if len(order) else ():
+            yield rows, self._columns(kind, rows, walks.reachability(self.edits, paths, *self._at(kind, rows), loops))
 
     def _rows_to_list(self, paths: Sequence[MetaPath]) -> int:
         """How many rows' neighbours to list at once, or 0 if dense blocks are needed or cheaper."""
@@ -133,7 +148,7 @@ class MetaPathHop(Hop):
     def _sample(self, paths: tuple[MetaPath, ...], loops: bool) -> Sparse:
         if (paths, loops) not in self._samples:
             kind, entries = paths[0][0].receiver, []
-            for rows, weights in self._blocks(paths, loops, heads=1):
+            for rows, weights in self._blocks(paths, loops, self.outputs[kind].by_world.col, heads=1):
                 chance = (self._fanout / weights.sum(1)).clamp(max=1)
                 itself = self.inputs[kind].find(*self._at(kind, rows))[:, None]
                 drawn = torch.rand_like(weights).lt_(chance[:, None]).scatter_(1, itself, 1.0)
@@ -195,10 +210,10 @@ class _Listed(Sparse):
 def _thinned(block: Dense | Sparse) -> Dense | Sparse:
     """A mostly empty block as a sparse one, unless its absent edges need gradients."""
     weights = block.weights
-    if isinstance(block, Sparse) or weights is None or weights.requires_grad:
+    if isinstance(block, Sparse) or weights is None:
         return block
-    if weights.sum() > _SPARSE_BELOW * weights.numel():
-        return block
+    if weights.requires_grad or weights.sum() > _SPARSE_BELOW * weights.numel():
+        return Dense(weights.contiguous())  # as its gradients will be
     sender, row = weights.T.nonzero(as_tuple=True)
     row, order = row.sort(stable=True)
     sender = sender[order]

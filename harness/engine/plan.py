@@ -59,12 +59,8 @@ def changed_rows(edits: Edits, reach: Reach, up_to: int) -> dict[int, Level]:
     """By level, the rows that a flip can change. The inputs never do."""
     schema, changed = edits.graph.schema, {0: edits.no_rows()}
     for hop in range(up_to):
-        level, hearing = changed[hop], []
-        for walk in reach.walks(schema, hop):
-            rows = level[walk[-1].sender]
-            for channel in reversed(walk):
-                rows = edits.senders(schema.mirror(channel), rows).union(edits.receivers(channel))
-            hearing.append({walk[0].receiver: rows})
+        level = changed[hop]
+        hearing = [{w[0].receiver: edits.hearing(w, level[w[-1].sender])} for w in reach.walks(schema, hop)]
         changed[hop + 1] = _union(level, *hearing)
     return changed
 

@@ -39,7 +39,7 @@ class Rows:
 
     def find(self, node: Tensor, world: Tensor) -> Tensor:
         """The position of each pair, or -1."""
-        return locate(self.keys, node * self.worlds + world)
+        return locate(self.keys, torch.add(world, node, alpha=self.worlds))
 
     def union(self, *others: Rows) -> Rows:
         filled = [rows for rows in (self, *others) if len(rows)] or [self]
@@ -51,7 +51,7 @@ class Rows:
         return Rows(self.keys[locate(other.keys, self.keys) >= 0], self.worlds)
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return self.keys.numel()
 
 
 Level = dict[str, Rows]
@@ -74,7 +74,7 @@ class Table:
         if len(self.rows) == 0:
             return clean
         (changed,) = (position >= 0).nonzero(as_tuple=True)
-        return clean.index_copy_(0, changed, self.fresh.index_select(0, position[changed]))
+        return clean.index_copy_(0, changed, self.fresh.index_select(0, position.take(changed)))
 
 
 class Tape:
@@ -92,4 +92,8 @@ class Tape:
         """Record `x` if recording. Return what was recorded at this point if replaying."""
         if self.is_recording:
             self.entries.append(x.contiguous())
-        return None if self._replay is None else next(self._replay)
+        return self.next() if self.is_replaying else None
+
+    def next(self) -> Tensor:
+        assert self._replay is not None
+        return next(self._replay)

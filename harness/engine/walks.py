@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
-from operator import add
+from operator import add, iadd
 
 import torch
 from torch import Tensor
@@ -10,18 +10,32 @@ from torch import Tensor
 from harness.engine import kernels
 from harness.engine.edits import Edits
 from harness.engine.rows import Rows, Table
+from harness.engine.sizing import block_rows
 from harness.graph import Channel, Flips, Graph, MetaPath
 
 
-def reachability(edits: Edits, paths: Sequence[MetaPath], node: Tensor, world: Tensor) -> Tensor:
-    """[nodes at the paths' end, walkers]: min(1, number of walks along any of the paths), taken hop by hop."""
+def walkers_at_once(graph: Graph, kind: str, heads: int = 1) -> int:
+    """Walks are cheapest for many rows at once, until a block is so large that each one gets fresh memory pages."""
+    pairs = heads * graph.counts[kind]
+    return block_rows(pairs, graph.device, least=min(64, 1 << max(0, 22 - pairs.bit_length())))
+
+
+def reachability(edits: Edits, paths: Sequence[MetaPath], node: Tensor, world: Tensor, loops: bool) -> Tensor:
+    """[nodes at the paths' end, walkers]: min(1, number of walks along any of the paths), taken hop by hop.
+
+    With `loops`, each walker also reaches itself.
+    """
     counts = []
     for path in paths:
         count = _first_step(edits, path[0], node, world)
         for index, channel in enumerate(path[1:]):
             count = _step(edits, channel, count.clamp(max=1) if index else count, world)
         counts.append(count)
-    return reduce(add, counts).clamp(max=1)
+    if edits.is_whole:  # no gradient needs the counts
+        reached = reduce(iadd, counts).clamp_(max=1)
+        return reached.scatter_(0, node[None], 1.0) if loops else reached
+    reached = reduce(add, counts).clamp(max=1)
+    return reached.scatter(0, node[None], 1.0) if loops else reached
 
 
 def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor:
@@ -31,10 +45,11 @@ def transit(edits: Edits, path: MetaPath, node: Tensor, world: Tensor) -> Tensor
         if index:
             chance = _step(edits, channel, chance, world)
         back = edits.graph.schema.mirror(channel)
-        changes, degree = edits.changes[back], edits.graph.adjacency[back].degree.to(edits.dtype)
-        walker, flip = changes.by_world.entries(world)
-        degree = degree[:, None].repeat(1, len(node))
-        degree.index_put_((changes.receiver[flip], walker), changes.delta[flip], accumulate=True)
+        changes, degree = edits.changes[back], edits.graph.adjacency[back].degree.to(edits.dtype)[:, None]
+        if len(changes):
+            walker, flip = changes.by_world.entries(world)
+            degree = degree.repeat(1, len(node))
+            degree.index_put_((changes.receiver[flip], walker), changes.delta[flip], accumulate=True)
         chance = chance / degree.clamp(min=1)
     return chance
 
@@ -143,10 +158,11 @@ def _first_step(edits: Edits, channel: Channel, node: Tensor, world: Tensor) -> 
 def _step(edits: Edits, channel: Channel, mass: Tensor, world: Tensor) -> Tensor:
     """Push each walker's column of `mass` from the channel's receivers to its senders."""
     changes = edits.changes[channel]
-    walker, flip = changes.by_world.entries(world)
     pushed = kernels.spmm(edits.graph.adjacency[edits.graph.schema.mirror(channel)], None, mass)
-    moved = changes.delta[flip] * mass[changes.receiver[flip], walker]
-    pushed = pushed.index_put_((changes.sender[flip], walker), moved, accumulate=True)
+    if len(changes):
+        walker, flip = changes.by_world.entries(world)
+        moved = changes.delta[flip] * mass[changes.receiver[flip], walker]
+        pushed = pushed.index_put_((changes.sender[flip], walker), moved, accumulate=True)
     for probe in edits.probes:
         if probe.channel == channel:
             at_probe = mass.detach().gather(0, probe.node[world][None])[0]

@@ -6,7 +6,8 @@ from functools import cached_property
 from torch import Tensor
 
 from harness.engine import kernels
-from harness.engine.attention import Softmax, Sparse
+from harness.engine.attention import Softmax
+from harness.engine.blocks import Sparse
 from harness.engine.hop import RelationHop
 from harness.engine.scores import Message
 from harness.graph import Channel, Csr

@@ -14,7 +14,7 @@ def ranges(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Lay ranges end to end: for each element, which range it belongs to, and its value."""
     owner = torch.repeat_interleave(lengths)
     shift = starts - (lengths.cumsum(0) - lengths)
-    return owner, torch.arange(len(owner), device=owner.device) + shift[owner]
+    return owner, torch.arange(len(owner), device=owner.device) + shift.take(owner)
 
 
 def locate(ordered: Tensor, wanted: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def locate(ordered: Tensor, wanted: Tensor) -> Tensor:
     if len(ordered) == 0:
         return torch.full_like(wanted, -1)
     at = torch.searchsorted(ordered, wanted.contiguous()).clamp_(max=len(ordered) - 1)
-    return torch.where(ordered[at] == wanted, at, -1)
+    return at.masked_fill_(ordered.take(at) != wanted, -1)
 
 
 def by_row(row: Tensor, values: Tensor, height: int) -> Tensor:
@@ -41,7 +41,7 @@ class Csr:
     col: Tensor
     width: int
     values: Tensor | None = None
-    _stacks: dict[int, Csr] = field(default_factory=dict, init=False, repr=False)
+    _stacks: dict[tuple[int, bool], Csr] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_rows(cls, row: Tensor, col: Tensor, shape: tuple[int, int], values: Tensor | None = None) -> Csr:
@@ -103,12 +103,12 @@ class Csr:
 
     def find(self, row: Tensor, col: Tensor) -> Tensor:
         """Where each pair stands among the entries, or -1. Columns must ascend within rows."""
-        return locate(self._keys, row * self.width + col)
+        return locate(self._keys, torch.add(col, row, alpha=self.width))
 
     def entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Every entry of the given rows: its index into `rows`, and its column."""
-        owner, at = ranges(self.ptr[rows], self.degree[rows])
-        return owner, self.col[at]
+        owner, at = ranges(self.ptr.take(rows), self.degree.take(rows))
+        return owner, self.col.take(at)
 
     def take(self, rows: Tensor) -> Csr:
         """The matrix of the given rows."""
@@ -116,15 +116,16 @@ class Csr:
         values = None if self.values is None else self.values[at]
         return Csr.from_rows(owner, self.col[at], (len(rows), self.width), values)
 
-    def stacked(self, copies: int) -> Csr:
-        """The block-diagonal pattern of several copies, so that one kernel call serves all heads."""
+    def stacked(self, copies: int, interleaved: bool) -> Csr:
+        """Several copies of the pattern, one below another. Each has columns of its own: a run, or every nth."""
         if copies == 1:
             return self
-        if copies not in self._stacks:
+        if (copies, interleaved) not in self._stacks:
             copy = torch.arange(copies, device=self.col.device)[:, None]
             ptr = torch.cat([self.ptr[:1], (self.ptr[1:] + copy * len(self.col)).flatten()])
-            self._stacks[copies] = Csr(ptr, (self.col + copy * self.width).flatten(), copies * self.width)
-        return self._stacks[copies]
+            col = self.col * copies + copy if interleaved else self.col + copy * self.width
+            self._stacks[copies, interleaved] = Csr(ptr, col.flatten(), copies * self.width)
+        return self._stacks[copies, interleaved]
 
     def to(self, device: torch.device | str) -> Csr:
         values = None if self.values is None else self.values.to(device)

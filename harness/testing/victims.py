@@ -9,7 +9,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from harness.contracts import Victim
-from harness.engine import Model, Probe, edited, metapath, oracle_logits
+from harness.engine import Model, Probe, corrections, edited, listing, metapath, oracle_logits
 from harness.graph import Channel, Flips, Graph
 from harness.testing.graphs import edges_of, jittered, random_flips, random_graph, touches
 from harness.testing.suite import Suite
@@ -172,3 +172,6 @@ def _shrink_hubs(monkeypatch: pytest.MonkeyPatch, degree: int) -> None:
     """So that a small graph takes the engine's paths for large ones."""
     monkeypatch.setattr(edited, "_HUB_DEGREE", degree)
     monkeypatch.setattr(edited, "_SHARED_PAIRS", 3)
+    monkeypatch.setattr(listing, "_LONG", 10)
+    monkeypatch.setattr(corrections, "_WORTHWHILE_PAIRS", 1)
+    monkeypatch.setattr(corrections, "_MOST_CHANGED", 1.0 if degree == 1 else 0.4)

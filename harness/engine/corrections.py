@@ -1,0 +1,197 @@
+"""Meta-path attention in a world with many rows, as a correction of the clean pass.
+
+A flip at a hub gives thousands of rows a new neighbour, or changes what one of their neighbours offers.
+Such a row keeps its recorded sums, and only the senders that differ are taken out and put back in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from harness.engine import walks
+from harness.engine.attention import LEAST_TOTAL, Softmax
+from harness.engine.blocks import NOTHING, Block, Dense
+from harness.engine.edits import Edits
+from harness.engine.rows import Rows, Table, Tape
+from harness.engine.scores import Message, Score
+from harness.engine.sizing import block_rows, room
+from harness.graph import MetaPath
+
+_WORTHWHILE_PAIRS = 1 << 20  # a world with fewer scores than this is cheaper in a block with others
+_MOST_CHANGED = 0.4  # of all senders: each changed one counts twice
+_LEAST_KEPT = 0.05  # of a recorded sum: taking out more would leave too few correct digits
+
+
+class Summary(NamedTuple):
+    """What the clean pass found for each row. `mean` is empty if no share of the attention is uniform."""
+
+    receiver: Tensor
+    log_total: Tensor
+    attended: Tensor
+    degree: Tensor
+    mean: Tensor
+
+    @classmethod
+    def on(cls, tape: Tape, receiver: Tensor, values: Tensor, uniform: float) -> Summary | None:
+        """A blank one to fill if the tape records, and the filled one if it replays."""
+        if tape.is_replaying:
+            return cls(*(tape.next() for _ in cls._fields))
+        if not tape.is_recording:
+            return None
+        rows, shape = len(receiver), values.shape[1:]
+        shapes = (rows, shape[0]), (rows, *shape), (rows,), (rows, *shape) if uniform else (rows, 0)
+        summary = cls(receiver, *map(values.new_zeros, shapes))
+        tape.entries += summary
+        return summary
+
+    def fill(self, rows: Tensor, softmax: Softmax, mean: Tensor | None, block: Block) -> None:
+        assert block.weights is not None
+        self.log_total[rows], self.attended[rows] = softmax.log_total().T.clamp(min=NOTHING), softmax.result()
+        self.degree[rows] = block.total(block.weights[None])[0]
+        if mean is not None:
+            self.mean[rows] = mean
+
+    def holds_for(self, node: Tensor, receiver: Tensor) -> bool:
+        """Whether these rows score their neighbours as in the clean pass."""
+        return not (receiver.requires_grad or _differs(receiver, self.receiver, node).any())
+
+    def result(self, node: Tensor, uniform: float) -> Tensor:
+        return self.attended[node].lerp(self.mean[node], uniform) if uniform else self.attended[node]
+
+
+@dataclass(frozen=True)
+class Corrector:
+    edits: Edits
+    paths: Sequence[MetaPath]
+    loops: bool
+    uniform: float
+    clean: Summary
+
+    def attend(self, receivers: Rows, score: Score, terms: Table, offers: Table) -> tuple[Tensor, Tensor]:
+        """A result for all rows, and in the order of their worlds the rows for which it is still to be computed."""
+        result, by_world = offers.fresh.new_zeros(len(receivers), *offers.fresh.shape[1:]), receivers.by_world
+        done = torch.zeros_like(receivers.node, dtype=torch.bool)
+        pairs = by_world.degree * self.edits.graph.counts[self._kind] * result.shape[1]
+        worlds = (pairs >= _WORTHWHILE_PAIRS * room(result.device)).nonzero()[:, 0].tolist()
+        if not worlds:
+            return result, by_world.col
+        # A row starts afresh if it scores differently, or if a flip lies in the near half of one of its walks.
+        afresh = _differs(score.receiver, self.clean.receiver, receivers.node)
+        afresh |= self._near_a_flip(self.paths).find(receivers.node, receivers.world) >= 0
+        moved = torch.zeros_like(terms.rows.node, dtype=torch.bool)
+        for table in terms, offers:
+            moved |= _differs(table.fresh, table.recorded, table.rows.node)
+        changed = self._rewired.union(Rows(terms.rows.keys[moved], receivers.worlds))
+        for world in worlds:
+            rows, senders = (
+                by_world.col[by_world.ptr[world] : by_world.ptr[world + 1]],
+                changed.node[changed.world == world],
+            )
+            whole = afresh[rows] | (len(senders) > _MOST_CHANGED * self.edits.graph.counts[self._kind])
+            for some, blend in (rows[whole], self._afresh), (rows[~whole], self._corrected):
+                if len(some):
+                    own = score._replace(receiver=score.receiver.index_select(0, some))
+                    result[some], done[some] = blend(world, receivers.node[some], senders, own, terms, offers)
+        return result, by_world.col[~done[by_world.col]]
+
+    def _afresh(
+        self, world: int, node: Tensor, _: Tensor, score: Score, terms: Table, offers: Table
+    ) -> tuple[Tensor, Tensor]:
+        everyone = torch.arange(self.edits.graph.counts[self._kind], device=node.device)
+        terms_now, offers_now = (_in_world(table, everyone, world) for table in (terms, offers))
+        step, parts = walks.walkers_at_once(self.edits.graph, self._kind, offers_now.shape[1]), []
+        for some, receiver in zip(node.split(step), score.receiver.split(step), strict=True):
+            reached = walks.reachability(self.edits, self.paths, some, torch.full_like(some, world), self.loops)
+            parts.append(
+                self._blend(reached.T, Message(score._replace(receiver=receiver, sender=terms_now), offers_now))
+            )
+        return _joined(parts)
+
+    def _corrected(
+        self, world: int, node: Tensor, senders: Tensor, score: Score, terms: Table, offers: Table
+    ) -> tuple[Tensor, Tensor]:
+        """Each sender appears twice: as it is now, and with a negative weight as it was."""
+        if len(senders) == 0:
+            senders = node[:1]  # any one cancels out
+        now = self._reaching(self.edits, node, senders, world)
+        before = now.neg()
+        (rewired,) = (self._rewired.find(senders, torch.full_like(senders, world)) >= 0).nonzero(as_tuple=True)
+        if len(rewired):
+            before[:, rewired] = -self._reaching(self._unedited, node, senders[rewired], 0)
+        both = [torch.cat([_in_world(t, senders, world), t.recorded[senders]]) for t in (terms, offers)]
+        step, parts = block_rows(both[1].shape[:2].numel(), node.device, least=64), []
+        for start in range(0, len(node), step):
+            part = slice(start, start + step)
+            message = Message(score._replace(receiver=score.receiver[part], sender=both[0]), both[1])
+            parts.append(self._blend(torch.cat([now[part], before[part]], dim=1), message, node[part]))
+        return _joined(parts)
+
+    def _blend(self, weights: Tensor, message: Message, node: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Attention over a block, on top of the recorded sums of `node` if given; and which rows of it are sound."""
+        block, clean, uniform = Dense(weights), self.clean, self.uniform
+        shares, peak = block.shares(message.score)
+        log_total = torch.full_like(peak, NOTHING) if node is None else clean.log_total[node].T
+        top = peak.maximum(log_total)
+        new, old = (peak - top).exp(), (log_total - top).exp()
+        total = old + new * block.total(shares)
+        sound = (total > LEAST_TOTAL + _LEAST_KEPT * old).all(0)
+        shares *= block.spread((1 - uniform) * new / total)
+        if uniform:
+            had = 0 if node is None else clean.degree[node]
+            each = uniform / (had + weights.sum(1)).clamp(min=1)
+            shares.addcmul_(weights, each[:, None])
+        result = block.mix(shares, message.values.transpose(0, 1)).transpose(0, 1)
+        if node is not None:
+            result = result + clean.attended[node] * ((1 - uniform) * old / total).T[..., None]
+            result = result + clean.mean[node] * (had * each)[:, None, None] if uniform else result
+        return result, sound
+
+    def _reaching(self, edits: Edits, node: Tensor, senders: Tensor, world: int) -> Tensor:
+        """[nodes, senders], found by walking back from the senders, which are the fewer."""
+        parts = senders.split(walks.walkers_at_once(edits.graph, self._kind))
+        found = (
+            walks.reachability(edits, self._back, some, torch.full_like(some, world), self.loops) for some in parts
+        )
+        return torch.cat([reached.index_select(0, node) for reached in found], dim=1)
+
+    def _near_a_flip(self, paths: Sequence[MetaPath]) -> Rows:
+        none = self.edits.no_rows()[self._kind]
+        return none.union(*(self.edits.hearing(path[: (len(path) + 1) // 2], none) for path in paths))
+
+    @cached_property
+    def _rewired(self) -> Rows:
+        """The senders with a flip in the far half of a walk to them."""
+        return self._near_a_flip(self._back)
+
+    @cached_property
+    def _back(self) -> list[MetaPath]:
+        return [tuple(map(self.edits.graph.schema.mirror, reversed(path))) for path in self.paths]
+
+    @cached_property
+    def _unedited(self) -> Edits:
+        return Edits.none(self.edits.graph, self.edits.dtype)
+
+    @property
+    def _kind(self) -> str:
+        return self.paths[0][0].receiver
+
+
+def _differs(fresh: Tensor, recorded: Tensor, node: Tensor) -> Tensor:
+    """By more than computing the same row in another batch would round it."""
+    rounding = 16 * torch.finfo(fresh.dtype).eps * recorded.abs().max()
+    return (fresh - recorded.index_select(0, node)).abs_().flatten(1).amax(1) > rounding
+
+
+def _in_world(table: Table, node: Tensor, world: int) -> Tensor:
+    return table.at(node, table.rows.find(node, torch.full_like(node, world)))
+
+
+def _joined(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    results, sound = zip(*parts, strict=True)
+    return torch.cat(results), torch.cat(sound)
