@@ -17,9 +17,9 @@ from harness.contracts import Candidates, Star, margin
 from harness.data.demo import generate
 from harness.engine import Ensemble, oracle_logits
 from harness.errors import InputError
-from harness.runner.cells import cells_of
 from harness.runner.defending import purified_graph
 from harness.runner.grid import load_grid
+from harness.runner.resolving import cells_of
 
 QUICK = {"victim.rgcn.epochs": 30, "victim.hgt.epochs": 30, "victim.han.epochs": 30}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.runner.cells import cells_of
 from harness.runner.grid import load_grid
+from harness.runner.resolving import cells_of
 
 DOCS = Path(__file__).parent.parent / "docs"
 

@@ -10,7 +10,7 @@ from graphs import random_flips, random_graph, untrained
 import harness
 from harness import data, registry
 from harness.contracts import Candidates, Task
-from harness.engine import Model, Reach, View, metapath, oracle_logits
+from harness.engine import Model, Reach, View, corrections, neighbours, oracle_logits
 from harness.engine.rows import Tape
 from harness.graph import Dataset, Flips, region
 from harness.records import Records
@@ -86,8 +86,8 @@ def test_listed_metapath_neighbours_equal_dense_blocks(name, seed, monkeypatch):
     graph = random_graph(seed, papers=30, density=2)
     dense, (nodes, flips) = untrained(name, graph), random_flips(graph, seed)
     expected = dense.logits(nodes, flips)
-    monkeypatch.setattr(metapath.MetaPathHop, "_rows_to_list", lambda *_: 7)
-    monkeypatch.setattr(metapath.walks, "reachability", None)
+    monkeypatch.setattr(neighbours.Neighbours, "rows_to_list", lambda *_: 7)
+    monkeypatch.setattr(neighbours.walks, "reachability", None)
     listed = untrained(name, graph)
     torch.testing.assert_close(listed.clean, dense.clean)
     torch.testing.assert_close(listed.logits(nodes, flips), expected)
@@ -116,3 +116,24 @@ def test_a_large_graph_is_attacked_recorded_and_verified_in_its_own_numbering(tm
         "delete",
     }
     assert harness.verify(tmp_path, targets=5).ok.all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("name", ["han", "hagnn"])
+def test_rows_corrected_from_the_clean_pass_score_as_a_rebuilt_graph_does(name, seed, monkeypatch):
+    monkeypatch.setattr(corrections, "_WORTHWHILE_PAIRS", 1)
+    monkeypatch.setattr(corrections, "_MOST_CHANGED", 1.0)
+    blend, kept = corrections.Corrector._blend, []
+
+    def counting(self, weights, message, node=None):
+        result, sound = blend(self, weights, message, node)
+        kept.append(0 if node is None else int(sound.sum()))
+        return result, sound
+
+    monkeypatch.setattr(corrections.Corrector, "_blend", counting)
+    graph = random_graph(seed, papers=40, density=1.5)
+    model, (_, flips) = untrained(name, graph), random_flips(graph, seed, worlds=5)
+    nodes = torch.arange(0, 40, 3).expand(5, -1)
+    expected = torch.stack([oracle_logits(model, column, flips) for column in nodes.T], dim=1)
+    torch.testing.assert_close(model.logits(nodes, flips), expected)
+    assert sum(kept) > 10

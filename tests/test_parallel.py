@@ -29,11 +29,11 @@ from harness.errors import InputError
 from harness.records import Records
 from harness.runner import crews, store, workshop
 from harness.runner.briefing import Briefing
-from harness.runner.cells import cells_of
 from harness.runner.failures import Failure
 from harness.runner.grid import load_grid
 from harness.runner.jobs import JobGraph
 from harness.runner.ledger import Ledger
+from harness.runner.resolving import cells_of
 
 # ruff: noqa: F811
 

@@ -19,8 +19,8 @@ from harness.errors import InputError
 from harness.graph import Flips
 from harness.records import Records
 from harness.runner import attacking, workshop
-from harness.runner.cells import cells_of
 from harness.runner.grid import PRESETS, load_grid
+from harness.runner.resolving import cells_of
 from harness.tables import tables
 from harness.victims.rgcn import RGCN
 
@@ -332,3 +332,14 @@ def test_only_the_modified_variant_of_an_attack_is_footnoted(tmp_path):
     table = tables(records(tmp_path, attack="ghattack", set=changes | {"attack.ghattack.relu": [True, False]}))[0]
     (note,) = [note for note in table.notes if "modified" in note]
     assert note.endswith("(relu)") and "relu=False" not in note
+
+
+def test_a_data_set_may_have_settings_of_its_own_which_an_option_or_a_grid_file_overrides(tmp_path):
+    def transferred(source, changes=None):
+        cells = cells_of(load_grid(source, {"victims": ["rgcn", "hgt"], "attacks": ["hsa"], **(changes or {})}))
+        return {cell.dataset for cell in cells if cell.surrogate}
+
+    (tmp_path / "grid.toml").write_text('settings = ["transfer"]')
+    everywhere = set(load_grid("cpu").datasets)
+    assert transferred("cpu") == everywhere - {"freebase-movies"}
+    assert transferred("cpu", {"settings": ["transfer"]}) == transferred(tmp_path / "grid.toml") == everywhere

@@ -19,10 +19,10 @@ from harness.checking.reporting import write_junit
 from harness.errors import InputError, unknown
 from harness.plugin_files import Files, load_plugins
 from harness.records import Records
-from harness.runner.cells import cells_of
 from harness.runner.dispatch import Resources
 from harness.runner.grid import Grid
 from harness.runner.manifest import recorded_grid
+from harness.runner.resolving import cells_of
 from harness.runner.running import check_writable, load_datasets, resources, score_cells
 
 Checkpoints = str | Path | Mapping[str, str | Path] | None

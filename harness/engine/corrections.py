@@ -6,9 +6,8 @@ Such a row keeps its recorded sums, and only the senders that differ are taken o
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -18,6 +17,7 @@ from harness.engine import walks
 from harness.engine.attention import LEAST_TOTAL, Softmax
 from harness.engine.blocks import NOTHING, Block, Dense
 from harness.engine.edits import Edits
+from harness.engine.neighbours import Neighbours
 from harness.engine.rows import Rows, Table, Tape
 from harness.engine.scores import Message, Score
 from harness.engine.sizing import block_rows, room
@@ -65,72 +65,62 @@ class Summary(NamedTuple):
         return self.attended[node].lerp(self.mean[node], uniform) if uniform else self.attended[node]
 
 
-@dataclass(frozen=True)
 class Corrector:
-    edits: Edits
-    paths: Sequence[MetaPath]
-    loops: bool
-    uniform: float
-    clean: Summary
+    def __init__(self, heard: Neighbours, uniform: float, clean: Summary) -> None:
+        self.heard, self.uniform, self.clean = heard, uniform, clean
+        self.edits, self.count = heard.edits, heard.edits.graph.counts[heard.kind]
 
-    def attend(self, receivers: Rows, score: Score, terms: Table, offers: Table) -> tuple[Tensor, Tensor]:
+    def attend(self, score: Score, terms: Table, offers: Table) -> tuple[Tensor, Tensor]:
         """A result for all rows, and in the order of their worlds the rows for which it is still to be computed."""
-        result, by_world = offers.fresh.new_zeros(len(receivers), *offers.fresh.shape[1:]), receivers.by_world
-        done = torch.zeros_like(receivers.node, dtype=torch.bool)
-        pairs = by_world.degree * self.edits.graph.counts[self._kind] * result.shape[1]
-        worlds = (pairs >= _WORTHWHILE_PAIRS * room(result.device)).nonzero()[:, 0].tolist()
-        if not worlds:
+        receivers, by_world = self.heard.outputs, self.heard.outputs.by_world
+        result = offers.fresh.new_zeros(len(receivers), *offers.fresh.shape[1:])
+        pairs = by_world.degree * self.count * result.shape[1]
+        if not (worlds := (pairs >= _WORTHWHILE_PAIRS * room(result.device)).nonzero()[:, 0].tolist()):
             return result, by_world.col
         # A row starts afresh if it scores differently, or if a flip lies in the near half of one of its walks.
         afresh = _differs(score.receiver, self.clean.receiver, receivers.node)
-        afresh |= self._near_a_flip(self.paths).find(receivers.node, receivers.world) >= 0
-        moved = torch.zeros_like(terms.rows.node, dtype=torch.bool)
-        for table in terms, offers:
-            moved |= _differs(table.fresh, table.recorded, table.rows.node)
-        changed = self._rewired.union(Rows(terms.rows.keys[moved], receivers.worlds))
+        afresh |= self._near_a_flip(self.heard.paths).find(receivers.node, receivers.world) >= 0
+        changed, done = self._changed_senders(terms, offers), torch.zeros_like(afresh)
         for world in worlds:
-            rows, senders = (
-                by_world.col[by_world.ptr[world] : by_world.ptr[world + 1]],
-                changed.node[changed.world == world],
-            )
-            whole = afresh[rows] | (len(senders) > _MOST_CHANGED * self.edits.graph.counts[self._kind])
-            for some, blend in (rows[whole], self._afresh), (rows[~whole], self._corrected):
+            rows = by_world.col[by_world.ptr[world] : by_world.ptr[world + 1]]
+            senders = changed.node[changed.world == world]
+            whole = afresh[rows] | (len(senders) > _MOST_CHANGED * self.count)
+            for some, blend in (rows[whole], self._afresh), (rows[~whole], partial(self._corrected, senders)):
                 if len(some):
                     own = score._replace(receiver=score.receiver.index_select(0, some))
-                    result[some], done[some] = blend(world, receivers.node[some], senders, own, terms, offers)
+                    result[some], done[some] = _joined(blend(world, receivers.node[some], own, terms, offers))
         return result, by_world.col[~done[by_world.col]]
 
-    def _afresh(
-        self, world: int, node: Tensor, _: Tensor, score: Score, terms: Table, offers: Table
-    ) -> tuple[Tensor, Tensor]:
-        everyone = torch.arange(self.edits.graph.counts[self._kind], device=node.device)
-        terms_now, offers_now = (_in_world(table, everyone, world) for table in (terms, offers))
-        step, parts = walks.walkers_at_once(self.edits.graph, self._kind, offers_now.shape[1]), []
+    def _changed_senders(self, *tables: Table) -> Rows:
+        rows = self.heard.inputs
+        moved = torch.stack([_differs(t.fresh, t.recorded, rows.node) for t in tables if t.recorded is not None]).any(0)
+        return self._rewired.union(Rows(rows.keys[moved], rows.worlds))
+
+    def _afresh(self, world: int, node: Tensor, score: Score, *tables: Table) -> Iterator[tuple[Tensor, Tensor]]:
+        heard, everyone = self.heard, torch.arange(self.count, device=node.device)
+        terms, offers = (_in_world(table, everyone, world) for table in tables)
+        step = walks.walkers_at_once(self.edits.graph, heard.kind, offers.shape[1])
         for some, receiver in zip(node.split(step), score.receiver.split(step), strict=True):
-            reached = walks.reachability(self.edits, self.paths, some, torch.full_like(some, world), self.loops)
-            parts.append(
-                self._blend(reached.T, Message(score._replace(receiver=receiver, sender=terms_now), offers_now))
-            )
-        return _joined(parts)
+            reached = walks.reachability(self.edits, heard.paths, some, torch.full_like(some, world), heard.loops)
+            yield self._blend(reached.T, Message(score._replace(receiver=receiver, sender=terms), offers))
 
     def _corrected(
-        self, world: int, node: Tensor, senders: Tensor, score: Score, terms: Table, offers: Table
-    ) -> tuple[Tensor, Tensor]:
+        self, senders: Tensor, world: int, node: Tensor, score: Score, *tables: Table
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each sender appears twice: as it is now, and with a negative weight as it was."""
         if len(senders) == 0:
             senders = node[:1]  # any one cancels out
-        now = self._reaching(self.edits, node, senders, world)
-        before = now.neg()
         (rewired,) = (self._rewired.find(senders, torch.full_like(senders, world)) >= 0).nonzero(as_tuple=True)
+        weights = tables[0].fresh.new_empty(len(node), 2, len(senders))
+        torch.neg(self._reaching(self.edits, node, senders, world, out=weights[:, 0]), out=weights[:, 1])
         if len(rewired):
-            before[:, rewired] = -self._reaching(self._unedited, node, senders[rewired], 0)
-        both = [torch.cat([_in_world(t, senders, world), t.recorded[senders]]) for t in (terms, offers)]
-        step, parts = block_rows(both[1].shape[:2].numel(), node.device, least=64), []
-        for start in range(0, len(node), step):
-            part = slice(start, start + step)
-            message = Message(score._replace(receiver=score.receiver[part], sender=both[0]), both[1])
-            parts.append(self._blend(torch.cat([now[part], before[part]], dim=1), message, node[part]))
-        return _joined(parts)
+            unedited = Edits.none(self.edits.graph, self.edits.dtype)
+            before = weights.new_empty(len(node), len(rewired))
+            weights[:, 1, rewired] = -self._reaching(unedited, node, senders[rewired], 0, out=before)
+        terms, offers = (torch.cat([_in_world(t, senders, world), _in_world(t, senders, None)]) for t in tables)
+        step = block_rows(offers.shape[:2].numel(), node.device, least=64)
+        for some, receiver, block in zip(*(x.split(step) for x in (node, score.receiver, weights)), strict=True):
+            yield self._blend(block.flatten(1), Message(score._replace(receiver=receiver, sender=terms), offers), some)
 
     def _blend(self, weights: Tensor, message: Message, node: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Attention over a block, on top of the recorded sums of `node` if given; and which rows of it are sound."""
@@ -152,16 +142,16 @@ class Corrector:
             result = result + clean.mean[node] * (had * each)[:, None, None] if uniform else result
         return result, sound
 
-    def _reaching(self, edits: Edits, node: Tensor, senders: Tensor, world: int) -> Tensor:
+    def _reaching(self, edits: Edits, node: Tensor, senders: Tensor, world: int, out: Tensor) -> Tensor:
         """[nodes, senders], found by walking back from the senders, which are the fewer."""
-        parts = senders.split(walks.walkers_at_once(edits.graph, self._kind))
-        found = (
-            walks.reachability(edits, self._back, some, torch.full_like(some, world), self.loops) for some in parts
-        )
-        return torch.cat([reached.index_select(0, node) for reached in found], dim=1)
+        step = walks.walkers_at_once(edits.graph, self.heard.kind)
+        for some, part in zip(senders.split(step), out.split(step, dim=1), strict=True):
+            reached = walks.reachability(edits, self._back, some, torch.full_like(some, world), self.heard.loops)
+            part.copy_(reached.index_select(0, node))
+        return out
 
     def _near_a_flip(self, paths: Sequence[MetaPath]) -> Rows:
-        none = self.edits.no_rows()[self._kind]
+        none = self.edits.no_rows()[self.heard.kind]
         return none.union(*(self.edits.hearing(path[: (len(path) + 1) // 2], none) for path in paths))
 
     @cached_property
@@ -171,15 +161,7 @@ class Corrector:
 
     @cached_property
     def _back(self) -> list[MetaPath]:
-        return [tuple(map(self.edits.graph.schema.mirror, reversed(path))) for path in self.paths]
-
-    @cached_property
-    def _unedited(self) -> Edits:
-        return Edits.none(self.edits.graph, self.edits.dtype)
-
-    @property
-    def _kind(self) -> str:
-        return self.paths[0][0].receiver
+        return [tuple(map(self.edits.graph.schema.mirror, reversed(path))) for path in self.heard.paths]
 
 
 def _differs(fresh: Tensor, recorded: Tensor, node: Tensor) -> Tensor:
@@ -188,10 +170,11 @@ def _differs(fresh: Tensor, recorded: Tensor, node: Tensor) -> Tensor:
     return (fresh - recorded.index_select(0, node)).abs_().flatten(1).amax(1) > rounding
 
 
-def _in_world(table: Table, node: Tensor, world: int) -> Tensor:
-    return table.at(node, table.rows.find(node, torch.full_like(node, world)))
+def _in_world(table: Table, node: Tensor, world: int | None) -> Tensor:
+    """None is the clean graph."""
+    return table.at(node, torch.full_like(node, -1) if world is None else table.rows.find(node, node.new_tensor(world)))
 
 
-def _joined(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+def _joined(parts: Iterator[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     results, sound = zip(*parts, strict=True)
     return torch.cat(results), torch.cat(sound)

@@ -21,9 +21,10 @@ from harness.graph import Dataset
 from harness.link_predictor import ENCODER
 from harness.plugin_files import load_plugins
 from harness.runner import keys
-from harness.runner.cells import Cell, resolved
+from harness.runner.cells import Cell
 from harness.runner.grid import Grid
 from harness.runner.progress import silent
+from harness.runner.resolving import resolved
 from harness.runner.worker import Worker
 from harness.runner.workshop import Workshop
 

@@ -1,22 +1,15 @@
-"""From a grid to its cells: every combination to score, with validated settings."""
+"""A cell, which is one row of the results, and the plugins that it names."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 from harness import registry
-from harness.contracts import Purifier
-from harness.data.catalog import source_of
 from harness.engine import Ensemble
-from harness.errors import InputError, unknown
-from harness.link_predictor import LinkSettings
-from harness.runner.grid import Grid, Overrides, load_grid, merged
 from harness.runner.keys import code_digest, digest, files_named
-from harness.settings import Settings, check_names, validated
+from harness.settings import Settings
 from harness.threat import Threat
 
 OWN = "own"
@@ -26,7 +19,6 @@ Group = tuple[str, int]
 """A data set and a seed, whose cells share their models."""
 
 ROLES = "victim", "attack", "surrogate", "defense", "links"
-_DEFENDED = {"defense", "adaptive"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,149 +92,3 @@ class Cell:
         labels |= {"attack": labels["attack"] or "none", "attack_variant": " ".join(filter(None, variants))}
         labels["adaptive"] = self.adaptive
         return labels | {"threat": self.threat.label, "budget": self.threat.budget_label, "seed": self.seed}
-
-
-def cells_of(grid: Grid) -> list[Cell]:
-    """In an order that finishes with one data set and seed before it starts the next."""
-    _check_names(grid)
-    distinct = resolved(grid)
-    if set(grid.attacks) - {"none"} and not any(cell.attack for cell in distinct):
-        raise InputError("no attack can run: transfer needs two victims, and an attack's own surrogate needs transfer")
-    if grid.ensembles and not any(cell.attacked.members for cell in distinct):
-        raise InputError("ensembles need the transfer setting, a victim outside them, and an attack such as beam")
-    if "adaptive" in grid.settings and not any(cell.adaptive for cell in distinct):
-        raise InputError("the adaptive setting needs a defense, and an attack that adapts, such as beam")
-    return distinct
-
-
-def resolved(grid: Grid) -> list[Cell]:
-    """The cells of a grid that has been checked."""
-    preset = load_grid(grid.base)
-    cells = (cell for dataset in grid.datasets for cell in _Resolver(grid, preset, dataset).cells())
-    return list({tuple(cell.labels.values()): cell for cell in cells}.values())
-
-
-class _Resolver:
-    def __init__(self, grid: Grid, preset: Grid, dataset: str) -> None:
-        self.grid, self.preset, self.dataset = grid, preset, dataset
-
-    def cells(self) -> Iterator[Cell]:
-        grid = self.grid
-        victims = self._specs("victim", grid.victims)
-        attacks = self._specs("attack", [name for name in grid.attacks if name != "none"])
-        defenses = self._specs("defense", [name for name in grid.defenses if name != "none"])
-        ensembles = [Spec.ensemble(list(members)) for entry in grid.ensembles for members in self._members(entry)]
-        stricter = [*grid.threats, *grid.on.get(self.dataset, Overrides()).threats] or [{}]
-        threats = [self._threat(values, changes) for changes in stricter for values in self._swept("threat")]
-        defended = _DEFENDED & set(grid.settings) and (attacks or "white-box" not in grid.settings)
-        purifiers = [defense for defense in defenses if defended and isinstance(defense.settings, Purifier)]
-        links = [self._spec("links", LinkSettings, values, "links", prefix="links.") for values in self._swept("links")]
-        for seed in grid.seeds:
-            for defense, victim in product([None, *purifiers], victims):
-                yield Cell(self.dataset, seed, victim, threats[0], defense=defense)
-            for threat, attack in product(threats, attacks):
-                for link in links if attack.settings.uses_links or threat.filter else [None]:
-                    cell = Cell(self.dataset, seed, victims[0], threat, attack, links=link)
-                    yield from self._replays(cell, victims, defenses)
-                    if attack.plugin.takes_ensembles and "transfer" in grid.settings:
-                        yield from _transfers(cell, ensembles, victims)
-
-    def _replays(self, cell: Cell, victims: list[Spec], defenses: list[Spec]) -> Iterator[Cell]:
-        assert cell.attack is not None
-        wanted, own = self.grid.settings, cell.attack.plugin.surrogate
-        for attacked in [Spec(OWN, own, own.Settings())] if own else victims:
-            if not own and {"white-box", *_DEFENDED} & set(wanted):
-                yield replace(cell, victim=attacked)
-            if not own and _DEFENDED & set(wanted):
-                yield from (replace(cell, victim=attacked, defense=defense) for defense in defenses)
-            if not own and "adaptive" in wanted and cell.attack.plugin.adapts:
-                yield from (replace(cell, victim=attacked, defense=defense, adaptive=True) for defense in defenses)
-            if "transfer" in wanted:
-                yield from _transfers(cell, [attacked], victims)
-
-    def _members(self, ensemble: str) -> Iterator[tuple[Spec, ...]]:
-        names = [name.strip() for name in ensemble.split("+")]
-        if len(set(names)) < max(2, len(names)):
-            raise InputError(f"an ensemble is two or more different victims, such as rgcn+hgt, not {ensemble!r}")
-        return product(*(self._specs("victim", [name]) for name in names))
-
-    def _specs(self, kind: registry.Kind, entries: list[str]) -> list[Spec]:
-        specs = []
-        for entry in entries:
-            name, _, label = entry.partition(":")
-            plugin = registry.load(kind, name)
-            if label and entry not in getattr(self.grid, kind):
-                raise unknown(f"{kind} variant", entry, [e for e in getattr(self.grid, kind) if ":" in e])
-            specs += [self._spec(name, plugin, values, kind, entry, label) for values in self._swept(kind, entry)]
-        return specs
-
-    def _spec(self, name: str, plugin: Any, values: dict[str, Any], *path: str, prefix: str = "") -> Spec:
-        kind, label = registry.settings_class(plugin), path[2] if path[2:] else ""
-        where = ".".join(path[:2]) + "."
-        settings = validated(kind, values, where)
-        usual = _section(self.grid if label else self.preset, self.dataset, *path[:2])
-        usual = {n: field.get_default(call_default_factory=True) for n, field in kind.model_fields.items()} | usual
-        changed = [f"{prefix}{n}={value}" for n, value in settings if value != usual[n] and values.get(n) != usual[n]]
-        return Spec(name, plugin, settings, " ".join(filter(None, [label, *changed])))
-
-    def _swept(self, *path: str) -> Iterator[dict[str, Any]]:
-        """The settings under a path, once for each combination of the values swept there."""
-        prefixes = {".".join(path) + ".", ".".join(path).partition(":")[0] + "."}
-        swept = {
-            name.removeprefix(prefix): values
-            for name, values in self.grid.sweep.items()
-            for prefix in prefixes
-            if name.startswith(prefix)
-        }
-        for values in product(*swept.values()):
-            nested = [_nested(name.split("."), value) for name, value in zip(swept, values, strict=True)]
-            yield merged(_section(self.grid, self.dataset, *path), *nested)
-
-    @staticmethod
-    def _threat(values: dict[str, Any], changes: dict[str, Any]) -> Threat:
-        if {"budget", "per_degree"} & set(changes):
-            values = {name: value for name, value in values.items() if name not in ("budget", "per_degree")}
-        values = values | changes
-        if isinstance(values.get("relations"), str):
-            values = values | {"relations": [values["relations"]]}
-        if "budget" in values and values.get("per_degree") is not None:
-            raise InputError("threat.budget and threat.per_degree are both set: choose one")
-        return validated(Threat, values, "threat.")
-
-
-def _transfers(cell: Cell, surrogates: list[Spec], victims: list[Spec]) -> Iterator[Cell]:
-    for surrogate, victim in product(surrogates, victims):
-        if all(victim.name != model.name for model in surrogate.members or [surrogate]):
-            yield replace(cell, victim=victim, surrogate=surrogate)
-
-
-def _section(grid: Grid, dataset: str, *path: str) -> dict[str, Any]:
-    """A named variant, such as ghattack:as-printed, starts from its plugin's settings."""
-    plain = [part.partition(":")[0] for part in path]
-    return merged(grid.section(dataset, *plain), grid.section(dataset, *path))
-
-
-def _nested(path: list[str], value: Any) -> dict[str, Any]:
-    return {path[0]: _nested(path[1:], value) if path[1:] else value}
-
-
-def _check_names(grid: Grid) -> None:
-    """A setting that can have no effect is a mistake, so it is an error."""
-    for dataset in [*grid.datasets, *grid.on]:
-        source_of(dataset)
-    for name in grid.fewer_targets:
-        registry.load("victim", name)
-    for kind in registry.KINDS:
-        for layer in (grid, *grid.on.values()):
-            for entry, values in getattr(layer, kind).items():
-                fields = registry.settings_class(registry.load(kind, entry.partition(":")[0])).model_fields
-                check_names(values, fields, f"{kind}.{entry}.")
-    for name in grid.sweep:
-        section, *rest = name.split(".")
-        if section not in (*registry.KINDS, "threat", "links") or len(rest) < 1 + (section in registry.KINDS):
-            raise InputError(f"cannot sweep {name!r}: name a setting, such as attack.ghattack.delta or threat.budget")
-        if section in registry.KINDS:
-            running = getattr(grid, f"{section}s")
-            if rest[0] not in {*running, *(entry.partition(":")[0] for entry in running)}:
-                registry.load(section, rest[0])
-                raise InputError(f"{name} is set, but the {section} {rest[0]} is not in this run")

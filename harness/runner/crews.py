@@ -18,6 +18,9 @@ from harness import storage
 from harness.errors import InputError
 from harness.runner.process import Process, stop_run
 
+# By default glibc hands each freed tensor back to the system, and faulting in the next one costs a tenth of a run.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(512 << 20)}
+
 
 class Crew:
     def __init__(self, briefing: bytes, threads: int | None) -> None:
@@ -50,7 +53,7 @@ class Crew:
     def _arguments(self, **environment: str) -> tuple[str, bytes, dict[str, str], Path]:
         environment |= {f"{library}_NUM_THREADS": str(self._threads) for library in ("OMP", "MKL", "OPENBLAS")}
         environment["GHATTACK_CACHE"] = str(storage.cache_folder().absolute())
-        return self._run, self._briefing, environment, Path.cwd()
+        return self._run, self._briefing, _KEEP_FREED_MEMORY | environment, Path.cwd()
 
 
 class LocalCrew(Crew):

@@ -1,7 +1,7 @@
 """Applies a defense under the protocol: the harness sets thresholds and does the counting."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,8 +9,36 @@ from torch import Tensor
 from harness.contracts import Detector, Purifier, Targets, Task
 from harness.graph import Dataset, Flips, Graph
 from harness.runner.batching import in_batches
+from harness.tensor_file import Entry
 
 FALSE_ALARM_RATE = 1e-3
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A detector at its threshold. `clean` has its clean-graph scores for the `validation` nodes and `targets`."""
+
+    detector: Detector
+    task: Task
+    clean: dict[str, Tensor]
+
+    @property
+    def cut(self) -> float:
+        return threshold(self.clean["validation"])
+
+    def alarm(self, targets: Targets, flips: Flips) -> Tensor:
+        return self._suspicion(targets.nodes, flips) - self.cut
+
+    def judge(self, nodes: Tensor, flips: Flips, undefended: Entry, labels: Tensor) -> Entry:
+        """The undefended scores, with the targets that it flags and its figures."""
+        (outcomes, facts), scores, cut = undefended, self._suspicion(nodes, flips), self.cut
+        broken = (outcomes["clean"] == labels) & (outcomes["attacked"] != labels)
+        facts = facts | detection_figures(self.clean["targets"], scores, cut, broken)
+        facts |= {"threshold": cut, "can_fire": cut < self.detector.ceiling}
+        return Entry(outcomes | {"flagged": scores > cut}, facts)
+
+    def _suspicion(self, nodes: Tensor, flips: Flips) -> Tensor:
+        return suspicion(self.detector, self.task, self.task.targets(nodes), flips)
 
 
 def suspicion(detector: Detector, task: Task, targets: Targets, flips: Flips | None = None) -> Tensor:

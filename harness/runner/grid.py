@@ -19,10 +19,11 @@ SECTIONS = ("victim", "attack", "defense", "threat", "links")
 _LISTS = ("datasets", "victims", "attacks", "defenses", "ensembles", "settings", "seeds", "threats")
 
 ByName = dict[str, dict[str, Any]]
+Setting = Literal["white-box", "transfer", "defense", "adaptive"]
 
 
 class Overrides(Settings):
-    """Settings of plugins by name, and of the threat model and link predictor."""
+    """What may differ between data sets: plugins by name, the threat model, the link predictor and the grids run."""
 
     victim: ByName = Field(default_factory=dict)
     attack: ByName = Field(default_factory=dict)
@@ -30,6 +31,7 @@ class Overrides(Settings):
     threat: dict[str, Any] = Field(default_factory=dict)
     threats: list[dict[str, Any]] = Field(default_factory=list)
     links: dict[str, Any] = Field(default_factory=dict)
+    settings: list[Setting] = Field(default_factory=list)
 
 
 class Grid(Overrides):
@@ -42,7 +44,7 @@ class Grid(Overrides):
     attacks: list[str]
     defenses: list[str]
     ensembles: list[str] = Field(default_factory=list)
-    settings: list[Literal["white-box", "transfer", "defense", "adaptive"]] = Field(min_length=1)
+    settings: list[Setting] = Field(min_length=1)
     seeds: list[Annotated[int, Field(ge=0, lt=2**63)]] = Field(min_length=1)
     split: Literal["test", "val"] = "test"
     targets: PositiveInt | Literal["all"]
@@ -52,6 +54,9 @@ class Grid(Overrides):
     departures: list[str] = Field(default_factory=list)
     on: dict[str, Overrides] = Field(default_factory=dict)
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+
+    def settings_on(self, dataset: str) -> list[Setting]:
+        return self.on.get(dataset, self).settings or self.settings
 
     def section(self, dataset: str, *path: str) -> dict[str, Any]:
         """The settings under a path such as ("victim", "rgcn"), with the data set's own on top."""
@@ -80,6 +85,8 @@ def load_grid(source: str | Path, changes: Mapping[str, Any] | None = None) -> G
             layers.append({"sweep": {name: value if isinstance(value, list) else [value]}})
         else:
             layers.append({head: {".".join(rest): value} if rest else value})
+        if name == "settings":
+            layers.append({"on": {dataset: {name: []} for dataset in merged(*layers).get("on", ())}})
     return validated(Grid, merged(*layers), "")
 
 
@@ -107,7 +114,7 @@ def merged(*tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _over_preset(preset: dict[str, Any], own: dict[str, Any]) -> list[dict[str, Any]]:
     """What a file sets for all data sets must also beat what its preset sets for one."""
-    general = {name: own[name] for name in SECTIONS if name in own}
+    general = {name: own[name] for name in (*SECTIONS, "settings") if name in own}
     return [preset, {"description": "", "on": dict.fromkeys(preset.get("on", {}), general)}, own]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -26,6 +27,7 @@ class Ledger:
         self._base = digest(
             dataset.name, dataset.fingerprint, seed, code, torch.__version__, device_type, self.is_large
         )
+        self._keys: WeakKeyDictionary[Cell, tuple[str, str]] = WeakKeyDictionary()
 
     @cached_property
     def split(self) -> Tensor:
@@ -42,15 +44,14 @@ class Ledger:
 
     def attacked_nodes(self, cell: Cell) -> Tensor:
         """A model with a smaller sample needs flips for all targets only as a surrogate."""
-        return self.nodes if "transfer" in self.grid.settings and not cell.adaptive else self.nodes_for(cell.attacked)
+        transfers = "transfer" in self.grid.settings_on(cell.dataset) and not cell.adaptive
+        return self.nodes if transfers else self.nodes_for(cell.attacked)
 
     def key(self, cell: Cell) -> str:
-        defense = cell.defense and cell.defense.key
-        flips = self.flips_key(cell) if cell.attack else self._sample_key
-        return digest(self._base, cell.victim.key, flips, defense, len(self.nodes_for(cell.victim)))
+        return self._keys_of(cell)[0]
 
     def flips_key(self, cell: Cell) -> str:
-        return digest(self.fit_key(cell), self._sample_key, len(self.attacked_nodes(cell)))
+        return self._keys_of(cell)[1]
 
     def fit_key(self, cell: Cell) -> str:
         assert cell.attack is not None
@@ -68,6 +69,15 @@ class Ledger:
 
     def detector_key(self, cell: Cell) -> str:
         return self.key(replace(cell, attack=None))
+
+    def _keys_of(self, cell: Cell) -> tuple[str, str]:
+        if cell not in self._keys:
+            flips, defense = self._sample_key, cell.defense and cell.defense.key
+            if cell.attack:
+                flips = digest(self.fit_key(cell), flips, len(self.attacked_nodes(cell)))
+            scores = digest(self._base, cell.victim.key, flips, defense, len(self.nodes_for(cell.victim)))
+            self._keys[cell] = scores, flips
+        return self._keys[cell]
 
     @cached_property
     def _encoder_key(self) -> str:

@@ -17,13 +17,14 @@ from harness.graph import Dataset
 from harness.plugin_files import Files, load_plugins
 from harness.records import Records
 from harness.runner import store
-from harness.runner.cells import Cell, Group, cells_of
+from harness.runner.cells import Cell, Group
 from harness.runner.dispatch import Resources, complete
 from harness.runner.grid import Grid, default_preset, load_grid
 from harness.runner.jobs import JobGraph
 from harness.runner.keys import code_digest
 from harness.runner.ledger import Ledger
 from harness.runner.recording import Recorder
+from harness.runner.resolving import cells_of
 from harness.runner.workshop import Workshop
 
 Names = str | Sequence[str] | None

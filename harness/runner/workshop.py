@@ -11,7 +11,7 @@ from time import perf_counter
 import torch
 from torch import Tensor
 
-from harness.contracts import Detector, Purifier, Shield, Targets, Task, Victim, build_victim, train_victim
+from harness.contracts import Detector, Purifier, Shield, Task, Victim, build_victim, train_victim
 from harness.engine import Ensemble, Model, Reach
 from harness.errors import NotApplicableError
 from harness.graph import Dataset, Flips
@@ -173,7 +173,8 @@ class Workshop(Ledger):
             else Flips.none(len(nodes), self.device)
         )
         if isinstance(defense, Detector):
-            return self._detect(cell, defense, nodes, flips)
+            undefended = self._predict(cell, nodes, flips) if cell.adaptive else self.score(replace(cell, defense=None))
+            return self._guard(cell, defense).judge(nodes, flips, undefended, self.dataset.labels[nodes])
         if isinstance(defense, Purifier):
             flips = defending.purified_flips(defense, self.stage.dataset, flips)
         return self._predict(cell, nodes, flips)
@@ -192,29 +193,13 @@ class Workshop(Ledger):
         defense = cell.defense.settings
         if isinstance(defense, Purifier):
             return Shield(purify=partial(defending.purified_flips, defense, self.stage.dataset))
-        task, cut = self._detector_task(cell), defending.threshold(self.calibration(cell).tensors["validation"])
+        return Shield(alarm=self._guard(cell, defense).alarm)
 
-        def alarm(targets: Targets, flips: Flips) -> Tensor:
-            return defending.suspicion(defense, task, task.targets(targets.nodes), flips) - cut
-
-        return Shield(alarm=alarm)
+    def _guard(self, cell: Cell, detector: Detector) -> defending.Guard:
+        return defending.Guard(detector, self._detector_task(cell), self.calibration(cell).tensors)
 
     def _detector_task(self, cell: Cell) -> Task:
         self._refuse_if_large("a detector")
         return Task(
             self.stage.dataset, self.model(cell.victim).handed_over(gradients=False), seed=self._seed_for("defense")
-        )
-
-    def _detect(self, cell: Cell, detector: Detector, nodes: Tensor, flips: Flips) -> Entry:
-        task, clean = self._detector_task(cell), self.calibration(cell).tensors
-        cut, scores = (
-            defending.threshold(clean["validation"]),
-            defending.suspicion(detector, task, task.targets(nodes), flips),
-        )
-        undefended = self._predict(cell, nodes, flips) if cell.adaptive else self.score(replace(cell, defense=None))
-        outcomes, labels = undefended.tensors, self.dataset.labels[nodes]
-        broken = (outcomes["clean"] == labels) & (outcomes["attacked"] != labels)
-        facts = undefended.facts | defending.detection_figures(clean["targets"], scores, cut, broken)
-        return Entry(
-            outcomes | {"flagged": scores > cut}, facts | {"threshold": cut, "can_fire": cut < detector.ceiling}
         )

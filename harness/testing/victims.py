@@ -9,7 +9,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from harness.contracts import Victim
-from harness.engine import Model, Probe, corrections, edited, listing, metapath, oracle_logits
+from harness.engine import Model, Probe, corrections, edited, listing, neighbours, oracle_logits
 from harness.graph import Channel, Flips, Graph
 from harness.testing.graphs import edges_of, jittered, random_flips, random_graph, touches
 from harness.testing.suite import Suite
@@ -53,7 +53,7 @@ class VictimSuite(Suite):
     @pytest.mark.parametrize("sparse_below", [0.0, 1.0])
     def test_hub_and_block_layouts_change_nothing(self, on_views: Make, sparse_below: float, monkeypatch: Any) -> None:
         _shrink_hubs(monkeypatch, 1)
-        monkeypatch.setattr(metapath, "_SPARSE_BELOW", sparse_below)
+        monkeypatch.setattr(neighbours, "_SPARSE_BELOW", sparse_below)
         assert_matches_oracle(on_views(random_graph(1, papers=70)), 1)
 
     def test_the_oracle_without_flips_is_the_whole_graph_pass(self, on_views: Make) -> None:

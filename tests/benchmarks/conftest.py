@@ -8,8 +8,8 @@ from tabulate import tabulate
 
 from harness import data
 from harness.graph import Flips
-from harness.runner.cells import cells_of
 from harness.runner.grid import load_grid
+from harness.runner.resolving import cells_of
 from harness.runner.workshop import Workshop
 
 ROWS = []

@@ -11,8 +11,8 @@ import torch
 
 from harness import data
 from harness.graph import Flips
-from harness.runner.cells import cells_of
 from harness.runner.grid import load_grid
+from harness.runner.resolving import cells_of
 from harness.runner.workshop import Workshop
 
 
