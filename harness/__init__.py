@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.checking.gate import check
+    from harness.records import export
     from harness.runner.listing import available
     from harness.runner.running import run
     from harness.runner.verifying import verify
     from harness.scaffolding import new
 
-__all__ = ["available", "check", "new", "run", "verify"]
+__all__ = ["available", "check", "export", "new", "run", "verify"]
 
 # In a checkout the plugin folders lie beside this package; a wheel has them inside it.
 _here = Path(__file__).parent
@@ -21,6 +22,7 @@ if not (_here / "attacks").is_dir():
 _HOMES = {
     "available": "runner.listing",
     "check": "checking.gate",
+    "export": "records",
     "new": "scaffolding",
     "run": "runner.running",
     "verify": "runner.verifying",

@@ -24,6 +24,7 @@ from harness.errors import InputError, NotApplicableError
 from harness.graph import Flips
 from harness.records import Records
 from harness.runner import attacking
+from harness.tables import render, tables
 from harness.testing import assert_no_regression
 from harness.testing.graphs import trained
 from harness.victims.rgcn import RGCN
@@ -219,3 +220,49 @@ def test_the_spread_over_seeds_is_pooled_within_an_attack():
     assert tolerances.over_seeds(pd.DataFrame(rows).assign(score="micro_f1")).tolist() == pytest.approx(
         [*(2 * 2**0.5 * deviations), 4]
     )
+
+
+def test_a_part_of_a_baseline_is_checked_alone(base, monkeypatch):
+    weaken(monkeypatch)
+    spared = harness.check(base, attack="random")
+    assert spared.ok.all() and set(spared.attack) == {"none", "random"}
+    assert wrong(harness.check(base, dataset="demo", victim="rgcn", attack="hsa"), "attack") == {("hsa",)}
+    assert main(["check", base, "--attack", "fgsm"]) == main(["check", base, "--victim", "rgcn", "--update"]) == 2
+
+
+def test_narrowing_to_some_victims_keeps_the_transfers_among_them(tmp_path):
+    brief = BRIEF | {"victim.gtn.epochs": 2, "victim.hgt.epochs": 2}
+    options = {"victim": "rgcn,gtn,hgt", "setting": "white-box,transfer", "targets": 20, "set": brief}
+    harness.run(**QUICK | options, out=tmp_path / "base")
+    verdicts = harness.check(tmp_path / "base", victim="rgcn,gtn", reuse=True)
+    assert set(verdicts.verdict) == {"same"}
+    assert {*zip(verdicts.surrogate, verdicts.victim, strict=True)} == {
+        ("", "rgcn"),
+        ("", "gtn"),
+        ("gtn", "rgcn"),
+        ("rgcn", "gtn"),
+    }
+
+
+def test_an_export_has_the_same_tables_and_catches_the_same_drift_without_any_graph_data(base, tmp_path, monkeypatch):
+    out = tmp_path / "public"
+    assert main(["export", base, str(out)]) == 0
+    assert render(tables(out)) == render(tables(base))
+    assert main(["tables", str(out), "--all"]) == main(["report", str(out)]) == 0
+    assert set(harness.check(out).verdict) == {"same"}
+    weaken(monkeypatch)
+    assert wrong(harness.check(out, update=True), "attack", "score") == wrong(harness.check(base), "attack", "score")
+    records = Records.read(out)
+    withheld = [records.outcomes[["label", "degree"]], records.flips[["head", "tail", "head_id", "tail_id"]]]
+    assert all(len(frame.drop_duplicates()) == 1 for frame in withheld)
+    assert set(records.outcomes.clean) == {0, 1}
+
+
+def test_an_export_never_takes_the_place_of_the_flips(base, tmp_path):
+    flips, other = Records.read(base).flips, shutil.copytree(base, tmp_path / "other")
+    with pytest.raises(InputError, match="another folder"):
+        harness.export(base, Path(base) / ".." / "base")
+    assert Records.read(harness.export(base, other)).flips.equals(flips)
+    for replay in harness.verify, lambda folder: harness.check(folder, replay=True):
+        with pytest.raises(InputError, match="is an export"):
+            replay(other)

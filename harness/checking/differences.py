@@ -14,7 +14,7 @@ def differences(before: Records, after: Records, pairs: list[Pair]) -> dict[str,
     fingerprints = [{name: data.get("fingerprint") for name, data in m["datasets"].items()} for m in (old, new)]
     return {
         "settings": list(dict.fromkeys(_settings(before, after, pairs))),
-        "source": sorted(_differing(old.get("source", {}), new["source"])),
+        "source": sorted(name for name in _differing(old.get("source", {}), new["source"]) if name in new["source"]),
         "data": _changes(*fingerprints),
         "versions": _changes(old["versions"], new["versions"]),
         "hardware": _changes(old["hardware"], new["hardware"]),

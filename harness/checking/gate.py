@@ -13,17 +13,18 @@ import pandas as pd
 from harness import storage
 from harness.checking.differences import differences
 from harness.checking.judging import judge
+from harness.checking.narrowing import narrowed
 from harness.checking.pairing import pair_cells
 from harness.checking.replaying import replayed
 from harness.checking.reporting import write_junit
 from harness.errors import InputError, unknown
 from harness.plugin_files import Files, load_plugins
-from harness.records import Records
+from harness.records import Records, exported, is_exported, require_flips
 from harness.runner.dispatch import Resources
 from harness.runner.grid import Grid
 from harness.runner.manifest import recorded_grid
 from harness.runner.resolving import cells_of
-from harness.runner.running import check_writable, load_datasets, resources, score_cells
+from harness.runner.running import Names, as_list, check_writable, load_datasets, resources, score_cells
 
 Checkpoints = str | Path | Mapping[str, str | Path] | None
 
@@ -31,6 +32,9 @@ Checkpoints = str | Path | Mapping[str, str | Path] | None
 def check(
     baseline: str | Path,
     *,
+    dataset: Names = None,
+    victim: Names = None,
+    attack: Names = None,
     tolerance: float | None = None,
     one_sided: bool = False,
     checkpoint: Checkpoints = None,
@@ -57,11 +61,19 @@ def check(
     if replay and (threads or not on.is_serial):
         raise InputError("--replay works in this process, so it cannot go with --jobs, --threads or --scheduler")
     before = Records.read(baseline)
+    if replay:
+        require_flips(before, baseline)
     load_plugins(plugin)
-    grid = _with_checkpoints(recorded_grid(before, baseline), checkpoint)
+    grid, part = recorded_grid(before, baseline), {"dataset": dataset, "victim": victim, "attack": attack}
+    if wanted := {kind: as_list(names) for kind, names in part.items() if names}:
+        if update:
+            raise InputError(f"--update replaces the whole baseline, so it cannot go with --{next(iter(wanted))}")
+        before, grid = narrowed(before, grid, wanted)
+    grid = _with_checkpoints(grid, checkpoint)
     if junit:
         check_writable(Path(junit).expanduser().parent)
     after = _run_again(before, grid, on, replay, reuse)
+    after = exported(after) if is_exported(before) else after
     pairs = pair_cells(before, after.results)
     verdicts = judge(before, after, pairs, tolerance, one_sided)
     updated = update and not (verdicts.verdict == "failed").any()

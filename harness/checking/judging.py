@@ -12,8 +12,7 @@ import pandas as pd
 from harness.checking import tolerances
 from harness.checking.differences import plugins_of
 from harness.checking.pairing import LABELS, Pair, Row, labels_of
-from harness.records import Records
-from harness.runner.recording import hits
+from harness.records import Records, hits
 
 FINE = "same", "within tolerance", "better", "new", "n/a"
 _COLUMNS = [*LABELS, "score", "baseline", "today", "change", "tolerance", "basis", "verdict", "detail"]

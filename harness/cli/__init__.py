@@ -1,10 +1,12 @@
 """The `ghattack` command. Sub-commands import the heavy libraries only when they run."""
 
+import atexit
+import gc
 import sys
 
 import typer
 
-from harness.cli import check, data, listing, new, report, run, tables, verify
+from harness.cli import check, data, export, listing, new, report, run, tables, verify
 from harness.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +21,7 @@ app.command("tables")(tables.tables)
 app.command("report")(report.report)
 app.command("verify")(verify.verify)
 app.command("check")(check.check)
+app.command("export")(export.export)
 app.command("list")(listing.show)
 app.command("new")(new.new)
 app.add_typer(data.app, name="data")
@@ -26,6 +29,10 @@ app.add_typer(data.app, name="data")
 
 def main(arguments: list[str] | None = None) -> int:
     """0 is success, 1 a failed cell or check, and 2 bad usage or input."""
+    if arguments is None:  # the process is ours
+        # Importing torch makes many lasting objects, and the collector would walk them again and again.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         return app(arguments, prog_name="ghattack", standalone_mode=False) or 0
     except InputError as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, on_interrupt
+from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, names, on_interrupt
 from harness.cli.output import emit
 from harness.errors import InputError
 
@@ -13,6 +13,9 @@ from harness.errors import InputError
 @on_interrupt("Only a check with --reuse keeps its finished work, and resumes.")
 def check(
     baseline: Annotated[Path, Argument(metavar="BASELINE", help="An earlier run's folder.")],
+    dataset: Annotated[list[str] | None, names("Check only these of its data sets.")] = None,
+    victim: Annotated[list[str] | None, names("Check only these of its victims.")] = None,
+    attack: Annotated[list[str] | None, names("Check only these of its attacks.")] = None,
     tolerance: Annotated[
         float | None, Option(metavar="POINTS", help="How far a score may move. Default: from the outcomes.")
     ] = None,
@@ -37,6 +40,9 @@ def check(
 
     verdicts = gate.check(
         baseline,
+        dataset=",".join(dataset or []),
+        victim=",".join(victim or []),
+        attack=",".join(attack or []),
         tolerance=tolerance,
         one_sided=one_sided,
         checkpoint=_checkpoints(checkpoint or []),

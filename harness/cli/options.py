@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -26,3 +26,7 @@ def on_interrupt(advice: str) -> Iterator[None]:
     except KeyboardInterrupt:
         say(f"Interrupted. {advice}")
         raise Exit(130) from None
+
+
+def names(what: str) -> Any:
+    return Option(metavar="A,B", help=what, show_default=False)

@@ -5,12 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, on_interrupt
+from harness.cli.options import Device, Jobs, Plugins, Scheduler, Threads, names, on_interrupt
 from harness.cli.output import emit, say
-
-
-def _names(what: str) -> Any:
-    return Option(metavar="A,B", help=what, show_default=False)
 
 
 @on_interrupt("Finished work is cached: run the same command to resume.")
@@ -19,13 +15,13 @@ def run(
         str | None,
         Argument(metavar="[PRESET | GRID.toml]", help="demo, cpu or paper. Default: demo, or cpu with --dataset."),
     ] = None,
-    dataset: Annotated[list[str] | None, _names("Data sets.")] = None,
-    victim: Annotated[list[str] | None, _names("Victim models.")] = None,
-    attack: Annotated[list[str] | None, _names("Attacks, or none to score clean victims only.")] = None,
-    defense: Annotated[list[str] | None, _names("Defenses, or none.")] = None,
-    setting: Annotated[list[str] | None, _names("Any of white-box, transfer, defense and adaptive.")] = None,
-    budget: Annotated[list[str] | None, _names("Flips per target.")] = None,
-    seed: Annotated[list[str] | None, _names("Seeds for training and attacks.")] = None,
+    dataset: Annotated[list[str] | None, names("Data sets.")] = None,
+    victim: Annotated[list[str] | None, names("Victim models.")] = None,
+    attack: Annotated[list[str] | None, names("Attacks, or none to score clean victims only.")] = None,
+    defense: Annotated[list[str] | None, names("Defenses, or none.")] = None,
+    setting: Annotated[list[str] | None, names("Any of white-box, transfer, defense and adaptive.")] = None,
+    budget: Annotated[list[str] | None, names("Flips per target.")] = None,
+    seed: Annotated[list[str] | None, names("Seeds for training and attacks.")] = None,
     targets: Annotated[str | None, Option(metavar="N|all", help="How many nodes of the split to attack.")] = None,
     split: Annotated[str | None, Option(metavar="test|val", help="Where the targets come from.")] = None,
     changes: Annotated[

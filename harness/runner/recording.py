@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from harness.graph import Flips
-from harness.records import Records
+from harness.graph import Dataset, Flips
+from harness.records import Records, accuracies
 from harness.runner.cells import Cell
 from harness.runner.failures import Failure
 from harness.runner.grid import Grid
@@ -24,8 +24,9 @@ from harness.tensor_file import Entry
 class Recorder:
     def __init__(self, name: str, grid: Grid, device: torch.device) -> None:
         self._rows: list[dict[str, Any]] = []
-        self._outcomes: list[dict[str, np.ndarray]] = []
-        self._flips: dict[str, pd.DataFrame] = {}
+        self._outcomes: dict[str, dict[str, np.ndarray]] = {}
+        self._samples: dict[tuple[Ledger, int], dict[str, np.ndarray]] = {}
+        self._flips: dict[str, dict[str, np.ndarray]] = {}
         self._manifest, self._shown = Manifest(name, grid, device), set[str]()
 
     def add(self, ledger: Ledger, cell: Cell, scored: Entry | Failure, flips: Entry | Failure | None) -> None:
@@ -42,17 +43,14 @@ class Recorder:
         self._rows.append(row)
 
     def records(self) -> Records:
-        columns = self._outcomes[0] if self._outcomes else ()
-        outcomes = pd.DataFrame({name: np.concatenate([part[name] for part in self._outcomes]) for name in columns})
-        flips = pd.concat(self._flips.values()) if self._flips else pd.DataFrame()
+        outcomes, flips = _stacked(self._outcomes, "cell"), _stacked(self._flips, "flips")
         return Records(pd.DataFrame(self._rows), outcomes, flips, self._manifest.entries)
 
     def _scores(self, name: str, ledger: Ledger, cell: Cell, scored: Entry, made: Entry | None) -> dict[str, Any]:
-        dataset, nodes = ledger.dataset, ledger.nodes_for(cell.victim)
-        degrees = dataset.graph.degree(dataset.target)
-        tensors = scored.tensors | {"node": nodes, "label": dataset.labels[nodes], "degree": degrees[nodes]}
-        outcome = {column: tensor.cpu().numpy() for column, tensor in tensors.items()}
-        outcome["node_id"] = np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object)
+        nodes = ledger.nodes_for(cell.victim)
+        if (sample := (ledger, len(nodes))) not in self._samples:
+            self._samples[sample] = _described(ledger.dataset, nodes)
+        outcome = {column: tensor.cpu().numpy() for column, tensor in scored.tensors.items()} | self._samples[sample]
         row = scored.facts | accuracies(outcome)
         self._manifest.add_threads(int(row.pop("training_threads")))
         if made:
@@ -63,8 +61,8 @@ class Recorder:
             # Flips are made for the whole sample, even if this victim scores only the start of it.
             row["attack_seconds"] *= len(nodes) / len(ledger.attacked_nodes(cell))
             if key not in self._flips:
-                self._flips[key] = _listed(ledger, Flips(made.tensors["flips"])).assign(flips=key)
-        self._outcomes.append(outcome | {"cell": np.full(len(nodes), name, dtype=object)})
+                self._flips[key] = _listed(ledger, Flips(made.tensors["flips"]))
+        self._outcomes[name] = outcome
         return row
 
     def _failed(self, failure: Failure) -> dict[str, str]:
@@ -75,32 +73,32 @@ class Recorder:
         return {"status": failure.status}
 
 
-def hits(outcomes: Any) -> dict[str, Any]:
-    """For each score, which of a cell's targets count towards it. A flagged one counts with its clean prediction."""
-    before = np.asarray(outcomes["clean"] == outcomes["label"])
-    after = np.where(outcomes["flagged"], before, outcomes["attacked"] == outcomes["label"])
-    return {"clean_micro_f1": before, "micro_f1": after, "robust_accuracy": before & after}
+def _described(dataset: Dataset, nodes: torch.Tensor) -> dict[str, np.ndarray]:
+    tensors = {"node": nodes, "label": dataset.labels[nodes], "degree": dataset.graph.degree(dataset.target)[nodes]}
+    ids = np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object)
+    return {column: tensor.cpu().numpy() for column, tensor in tensors.items()} | {"node_id": ids}
 
 
-def accuracies(outcomes: Any) -> dict[str, float]:
-    """A cell's scores from its columns of outcomes."""
-    count = len(outcomes["label"])
-    return {"targets": count} | {name: 100 * right.sum() / count for name, right in hits(outcomes).items()}
+def _listed(ledger: Ledger, flips: Flips) -> dict[str, np.ndarray]:
+    dataset, used, relations = ledger.dataset, flips.used, ledger.dataset.graph.schema.relations
+    nodes, (index, *ends) = ledger.nodes[used.nonzero()[:, 0]].cpu().numpy(), flips.triples[used].T.cpu().numpy()
+    columns = {
+        "node": nodes,
+        "node_id": np.array(dataset.ids_of(dataset.target, nodes.tolist()), dtype=object),
+        "relation": np.array([relation.name for relation in relations], dtype=object)[index],
+        "kind": np.array(["add", "delete"], dtype=object)[dataset.graph.has(flips)[used].long().cpu().numpy()],
+    }
+    for side, end in zip(("head", "tail"), ends, strict=True):
+        ids = np.empty(len(end), dtype=object)
+        for number in np.unique(index):
+            ids[index == number] = dataset.ids_of(getattr(relations[number], side), end[index == number].tolist())
+        columns |= {side: end, f"{side}_id": ids}
+    return columns
 
 
-def _listed(ledger: Ledger, flips: Flips) -> pd.DataFrame:
-    dataset, used = ledger.dataset, flips.used
-    nodes, (indices, heads, tails) = ledger.nodes[used.nonzero()[:, 0]].tolist(), flips.triples[used].T.tolist()
-    relations = [dataset.graph.schema.relations[index] for index in indices]
-    return pd.DataFrame(
-        {
-            "node": nodes,
-            "relation": [relation.name for relation in relations],
-            "head": heads,
-            "tail": tails,
-            "kind": np.where(dataset.graph.has(flips)[used].cpu().numpy(), "delete", "add"),
-            "node_id": dataset.ids_of(dataset.target, nodes),
-            "head_id": [dataset.ids_of(r.head, [head])[0] for r, head in zip(relations, heads, strict=True)],
-            "tail_id": [dataset.ids_of(r.tail, [tail])[0] for r, tail in zip(relations, tails, strict=True)],
-        }
-    )
+def _stacked(parts: dict[str, dict[str, np.ndarray]], named: str) -> pd.DataFrame:
+    """The parts one below another, with a column for their names."""
+    columns = next(iter(parts.values()), ())
+    frame = pd.DataFrame({column: np.concatenate([part[column] for part in parts.values()]) for column in columns})
+    owner = np.arange(len(parts)).repeat(np.array([len(part["node"]) for part in parts.values()], dtype=int))
+    return frame.assign(**{named: pd.array(list(parts), "string").take(owner)})

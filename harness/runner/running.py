@@ -60,7 +60,7 @@ def run(
     lists = {"datasets": dataset, "victims": victim, "attacks": attack, "defenses": defense, "settings": setting}
     lists_of_numbers = {"seeds": seed, "threat.budget": budget}
     changes: dict[str, Any] = {
-        name: _as_list(value) for name, value in (lists | lists_of_numbers).items() if value is not None
+        name: as_list(value) for name, value in (lists | lists_of_numbers).items() if value is not None
     }
     changes |= {name: value for name, value in {"targets": targets, "split": split}.items() if value is not None}
     source = grid or default_preset(dataset)
@@ -116,7 +116,7 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return [value] if isinstance(value, int | float) else list(value)

@@ -13,12 +13,11 @@ from harness.contracts import Detector
 from harness.engine import oracle_logits
 from harness.graph import Flips, Graph
 from harness.plugin_files import Files, load_plugins
-from harness.records import Records
+from harness.records import Records, accuracies, require_flips
 from harness.runner import defending
 from harness.runner.cells import Spec
 from harness.runner.manifest import recorded_grid, require_same_data
 from harness.runner.progress import progress
-from harness.runner.recording import accuracies
 from harness.runner.running import pick_device
 from harness.runner.workshop import Workshop
 from harness.settings import validated
@@ -37,6 +36,7 @@ def verify(
     recomputing it changes, among the first `refresh`. That is information, and no failure.
     """
     records, place = Records.read(folder), pick_device(device)
+    require_flips(records, folder)
     load_plugins(plugin)
     grid, finished = recorded_grid(records, folder, ("victim", "defense")), records.results.query("status == 'ok'")
     replay, rows = _Replay(records, targets, refresh), []

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas import DataFrame
 
-from harness.records import Records
+from harness.records import Records, hits
 from harness.tables.statistics import Estimate, Sample
 
 Row = Any  # One row of the results, as a named tuple.
@@ -23,9 +23,7 @@ class Outcomes:
         self._flips = records.flips
         self._rows = outcomes.groupby("cell", sort=False).indices
         self._targets, self.nodes = pd.factorize(outcomes.node)
-        before = self._before = (outcomes.clean == outcomes.label).to_numpy()
-        after = np.where(outcomes.flagged, before, outcomes.attacked == outcomes.label)
-        self._right = {"micro_f1": after, "robust_accuracy": before & after}
+        self._right = hits(outcomes)
         self._spending: dict[str, np.ndarray] = {}
 
     def has(self, row: Row) -> bool:
@@ -48,7 +46,7 @@ class Outcomes:
         """The flips that broke each target: 0 if it was wrong already, and infinity if it survived."""
         rows, cost = self._rows[row.cell], np.full(len(self.nodes), np.nan)
         targets = self._targets[rows]
-        spent = self._spent(row.flips)[targets] * self._before[rows]
+        spent = self._spent(row.flips)[targets] * self._right["clean_micro_f1"][rows]
         cost[targets] = np.where(self._right["robust_accuracy"][rows], np.inf, spent)
         return cost
 

@@ -10,10 +10,10 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special  # scipy.stats takes most of a second to import
 
 LEVEL = 0.05
-Z = float(stats.norm.ppf(1 - LEVEL / 2))
+Z = float(special.ndtri(1 - LEVEL / 2))
 
 
 class Remark(NamedTuple):
@@ -126,8 +126,10 @@ def p_value(a: Sample | None, b: Sample | None) -> float:
     if not len(unequal):
         return 1.0 if len(differences) else math.nan
     if np.ptp(np.abs(unequal)) == 0:
-        return float(stats.binomtest(int((unequal > 0).sum()), len(unequal)).pvalue)
-    return float(stats.ttest_1samp(differences, 0).pvalue)
+        rarer = min((unequal > 0).sum(), (unequal < 0).sum())
+        return min(1.0, 2 * float(special.bdtr(rarer, len(unequal), 0.5)))
+    t = differences.mean() / differences.std(ddof=1) * math.sqrt(len(differences))
+    return 2 * float(special.stdtr(len(differences) - 1, -abs(t)))
 
 
 def lowest(rivals: dict[str, Estimate]) -> set[str]:

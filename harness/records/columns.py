@@ -1,0 +1,110 @@
+"""The columns of a run's three tables, and what makes a row of results valid."""
+
+import math
+
+import pandas as pd
+from pandas import DataFrame
+
+from harness.errors import InputError
+
+TEXT, COUNT, NUMBER, FLAG = "string", "Int64", "float64", "boolean"
+COLUMNS = {
+    "dataset": TEXT,
+    "victim": TEXT,
+    "attack": TEXT,
+    "variant": TEXT,
+    "surrogate": TEXT,
+    "defense": TEXT,
+    "threat": TEXT,
+    "budget": TEXT,
+    "seed": COUNT,
+    "split": TEXT,
+    "targets": COUNT,
+    "clean_micro_f1": NUMBER,
+    "micro_f1": NUMBER,
+    "robust_accuracy": NUMBER,
+    "fit_seconds": NUMBER,
+    "attack_seconds": NUMBER,
+    "status": TEXT,
+    "attack_variant": TEXT,
+    "victim_variant": TEXT,
+    "surrogate_variant": TEXT,
+    "defense_variant": TEXT,
+    "adaptive": FLAG,
+    "access": TEXT,
+    "zero_gradients": NUMBER,
+    "split_size": COUNT,
+    "passes": NUMBER,
+    "device": TEXT,
+    "threads": COUNT,
+    "detections": NUMBER,
+    "false_alarms": NUMBER,
+    "undetected_errors": NUMBER,
+    "auc": NUMBER,
+    "threshold": NUMBER,
+    "can_fire": FLAG,
+    "cell": TEXT,
+    "flips": TEXT,
+    "diagnostics": TEXT,
+}
+OUTCOME_COLUMNS = {
+    "cell": TEXT,
+    "node": "int64",
+    "node_id": TEXT,
+    "degree": "int64",
+    "label": "int64",
+    "clean": "int64",
+    "attacked": "int64",
+    "flagged": "bool",
+}
+FLIP_COLUMNS = {
+    "flips": TEXT,
+    "node": "int64",
+    "relation": TEXT,
+    "head": "int64",
+    "tail": "int64",
+    "kind": TEXT,
+    "node_id": TEXT,
+    "head_id": TEXT,
+    "tail_id": TEXT,
+}
+VARIANTS = [name for name in COLUMNS if name.endswith("_variant")]
+REQUIRED = ["cell", "dataset", "victim", "attack", "seed", "split", "status"]
+REQUIRED_IF_OK = ["targets", "micro_f1", "robust_accuracy"]
+
+
+def typed(frame: DataFrame, columns: dict[str, str]) -> DataFrame:
+    if len(frame) and (absent := [name for name in columns if name not in frame]):
+        raise InputError(f"no column {absent[0]!r}")
+    return frame.reindex(columns=list(columns)).astype(columns).reset_index(drop=True)
+
+
+def completed(results: DataFrame) -> DataFrame:
+    """Every column, typed and in order, with defaults for what was left out."""
+    if strange := [name for name in results if name not in COLUMNS]:
+        raise InputError(f"unknown column {strange[0]!r}")
+    results = typed(results.reindex(columns=list(COLUMNS)), COLUMNS)
+    results = results.fillna({name: "" for name, kind in COLUMNS.items() if kind == TEXT})
+    results["adaptive"] = results.adaptive.fillna(False)
+    results["threat"] = results.threat.replace("", "paper")
+    combined = pd.Series(["; ".join(filter(None, row)) for row in results[VARIANTS].to_numpy()], dtype=TEXT)
+    results["variant"] = results.variant.where(results.variant != "", combined)
+    _check(results)
+    return results
+
+
+def _check(results: DataFrame) -> None:
+    blank = results[REQUIRED + REQUIRED_IF_OK].astype(TEXT).fillna("") == ""
+    scores, times = results[["micro_f1", "robust_accuracy"]], results[["fit_seconds", "attack_seconds"]]
+    faults = {
+        **{f"has no {name}": blank[name] for name in REQUIRED},
+        **{f"is ok but has no {name}": blank[name] & (results.status == "ok") for name in REQUIRED_IF_OK},
+        "has a status other than ok, n/a: or failed:": ~results.status.str.match("ok$|n/a:|failed:"),
+        "is ok but has fewer than one target": (results.targets.fillna(0) < 1) & (results.status == "ok"),
+        "has a score outside 0 to 100": ((scores < 0) | (scores.round(3) > 100)).any(axis=1),
+        "has a negative or endless time": ((times < 0) | (times == math.inf)).any(axis=1),
+        "repeats the cell id of an earlier one": results.cell.duplicated(),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"result {rows.idxmax() + 1} {fault}")

@@ -1,0 +1,39 @@
+"""A copy of a run that can be published where its data set cannot."""
+
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.records.records import Records
+
+_WITHHELD = -1
+
+
+def export(folder: Path | str, out: Path | str) -> Path | None:
+    """Write the run without labels, degrees or the ends of its flips. Returns where earlier results in `out` went."""
+    records, out = Records.read(folder), Path(out).expanduser()
+    if out.exists() and out.samefile(Path(folder).expanduser()):
+        raise InputError("export to another folder: this one would lose its flips")
+    return exported(records).write(out)
+
+
+def exported(records: Records) -> Records:
+    """Each target's class becomes 0 and each wrong prediction 1, which leaves every score as it is."""
+    outcomes, manifest = records.outcomes, records.manifest
+    wrong = {column: outcomes[column] != outcomes.label for column in ("clean", "attacked")}
+    flips = records.flips.assign(head=_WITHHELD, tail=_WITHHELD, head_id="", tail_id="")
+    # Without the node types of the relations, nothing tries to read the flips' ends.
+    datasets = {
+        name: {key: value for key, value in described.items() if key != "relations"}
+        for name, described in manifest.get("datasets", {}).items()
+    }
+    outcomes = outcomes.assign(label=0, degree=_WITHHELD, **wrong)
+    return Records(records.results, outcomes, flips, manifest | {"datasets": datasets, "exported": True})
+
+
+def is_exported(records: Records) -> bool:
+    return bool(records.manifest.get("exported"))
+
+
+def require_flips(records: Records, folder: Path | str) -> None:
+    if is_exported(records):
+        raise InputError(f"{folder} is an export, which has no flips to replay: use the run's own folder")

@@ -1,0 +1,119 @@
+"""A run's records, and reading and writing them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from pandas import DataFrame
+
+from harness import storage
+from harness.errors import InputError
+from harness.records.columns import FLIP_COLUMNS, OUTCOME_COLUMNS, completed, typed
+from harness.records.folder import FILES, FLIPS, MANIFEST, OUTCOMES, RESULTS, stamp, swap_in
+from harness.records.results_csv import csv_text, read_results
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Records:
+    """A row per cell, a row per cell and target, a row per flip, and how they were made."""
+
+    results: DataFrame
+    outcomes: DataFrame = field(default_factory=DataFrame)
+    flips: DataFrame = field(default_factory=DataFrame)
+    manifest: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.results = completed(self.results)
+        self.outcomes = typed(self.outcomes, OUTCOME_COLUMNS)
+        self.flips = typed(self.flips, FLIP_COLUMNS)
+
+    @classmethod
+    def read(cls, folder: Path | str) -> Records:
+        folder = Path(folder).expanduser()
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder: name the one that holds {RESULTS}")
+        # Every write removes the manifest first and puts it back last, so an unchanged one vouches for the rest.
+        while (seen := stamp(folder / MANIFEST)) is not None:
+            try:
+                records = cls._from_files(folder)
+            except InputError:
+                if seen == stamp(folder / MANIFEST):
+                    raise
+            else:
+                if seen == stamp(folder / MANIFEST):
+                    return records
+        stopped = any((folder / name).exists() for name in FILES)
+        hint = ": if a run was stopped as it wrote here, run it again" if stopped else ""
+        raise InputError(f"{folder / MANIFEST} is missing{hint}")
+
+    @classmethod
+    def _from_files(cls, folder: Path) -> Records:
+        # The manifest goes first, since a newer format explains whatever else looks wrong.
+        manifest = _load(folder / MANIFEST, _read_manifest)
+        return cls(
+            _load(folder / RESULTS, read_results),
+            _load(folder / OUTCOMES, lambda path: typed(pd.read_parquet(path), OUTCOME_COLUMNS)),
+            _load(folder / FLIPS, lambda path: typed(pd.read_parquet(path), FLIP_COLUMNS)),
+            manifest,
+        )
+
+    def write(self, folder: Path | str) -> Path | None:
+        """Store the run. If that would lose earlier results, move them aside and return where they went."""
+        folder = Path(folder).expanduser()
+        manifest = json.dumps({**self.manifest, "format": FORMAT}, indent=2, default=str)
+        try:
+            storage.sweep(folder)
+            with storage.scratch_in(folder) as scratch:
+                (scratch / RESULTS).write_bytes(csv_text(self.results).encode())
+                self.outcomes.to_parquet(scratch / OUTCOMES, index=False, compression="zstd")
+                self.flips.to_parquet(scratch / FLIPS, index=False, compression="zstd")
+                (scratch / MANIFEST).write_text(manifest + "\n", encoding="utf-8")
+                with storage.alone_in(folder):
+                    return swap_in(scratch, folder, keep=not self._supersedes(folder))
+        except OSError as error:
+            raise storage.unwritable(folder, error) from error
+
+    def _supersedes(self, folder: Path) -> bool:
+        try:
+            earlier = Records.read(folder)
+        except InputError:
+            return False
+        loses_flips = self.manifest.get("exported") and not earlier.manifest.get("exported")
+        return not loses_flips and _finished(earlier.results) <= _finished(self.results)
+
+
+def _finished(results: DataFrame) -> set[str]:
+    return set(results.cell[results.status == "ok"])
+
+
+def _load(path: Path, reader: Callable[[Path], T]) -> T:
+    if not path.exists():
+        raise InputError(f"{path} is missing")
+    try:
+        return reader(path)
+    except UnicodeDecodeError as error:
+        raise InputError(f"cannot read {path}: it is not UTF-8 text; save it as UTF-8") from error
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"cannot read {path}: {' '.join(str(error).split())}") from error
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    manifest = json.loads(path.read_text(encoding="utf-8-sig"))
+    version = manifest.pop("format", None) if isinstance(manifest, dict) else None
+    if not isinstance(version, int):
+        raise InputError("it has no format number")
+    if version > FORMAT:
+        raise InputError(f"format {version} is newer than {FORMAT}; upgrade ghattack-harness")
+    for key, kind in {"datasets": dict, "notes": dict, "departures": list}.items():
+        if not isinstance(manifest.get(key, kind()), kind):
+            raise InputError(f"{key!r} is not a {kind.__name__}")
+    return manifest
