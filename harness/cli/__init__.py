@@ -29,10 +29,7 @@ app.add_typer(data.app, name="data")
 
 def main(arguments: list[str] | None = None) -> int:
     """0 is success, 1 a failed cell or check, and 2 bad usage or input."""
-    if arguments is None:  # the process is ours
-        # Importing torch makes many lasting objects, and the collector would walk them again and again.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or leaving would walk all of torch's objects once more
     try:
         return app(arguments, prog_name="ghattack", standalone_mode=False) or 0
     except InputError as error:
