@@ -128,7 +128,9 @@ def _source(name: str) -> Path | None:
 
 def _is_users(name: str) -> bool:
     spec = _spec(name.partition(".")[0])
-    places = [] if spec is None else [*(spec.submodule_search_locations or [spec.origin])]
+    if spec is None or spec.origin in ("built-in", "frozen"):
+        return False
+    places = spec.submodule_search_locations or [spec.origin]
     return any(place and not any(Path(place).is_relative_to(lib) for lib in _LIBRARY_FOLDERS) for place in places)
 
 
