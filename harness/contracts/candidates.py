@@ -125,25 +125,30 @@ class Candidates:
         The `picked` columns and the target's own edges are really edited. The other pairs of the stars
         count as untouched, and still get their gradient.
         """
+        return self._logits(amounts, picked, further=0.0)
+
+    def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:
+        """After the `chosen` flips, the first-order fall in the loss from each further one, or -inf if barred."""
+        row, slot = (chosen >= 0).nonzero(as_tuple=True)
+        # One zero stands for the matrix, since filling it would cost a fifth of the step.
+        amounts = self.barred.new_zeros(()).expand_as(self.barred).requires_grad_()
+        with torch.enable_grad():
+            total = -loss(self._logits(amounts, chosen, further=1.0), self.targets.labels).sum()
+            gains = torch.autograd.grad(total, amounts)[0] if total.requires_grad else torch.zeros_like(amounts)
+        gains += self.barred
+        gains[row, chosen[row, slot]] = _BARRED
+        return gains
+
+    def _logits(self, amounts: Tensor, picked: Tensor, further: float) -> Tensor:
+        """`logits`, with `further` added to the amounts of the picked columns."""
         repeated = (self.existing[:, :, None] == picked[:, None]).any(2)
         columns = torch.cat([self.existing.masked_fill(repeated, -1), picked], dim=1)
         real, probed = _Route.apply(amounts, columns, self._edges(self.stars[self.own :]))
         parts = probed.split(self.widths, dim=1)
         probes = [Probe(c, centre.clamp(min=0), part) for (c, centre), part in zip(self.stars, parts, strict=False)]
-        real = torch.cat([real.new_ones(self.made.used.shape), real], dim=1)
+        at_existing, at_picked = real.split([self.existing.shape[1], picked.shape[1]], dim=1)
+        real = torch.cat([real.new_ones(self.made.used.shape), at_existing, at_picked + further], dim=1)
         return self.task.model.relaxed(self.targets.nodes, self.made + self.flips(columns), real, probes)
-
-    def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:
-        """After the `chosen` flips, the first-order fall in the loss from each further one, or -inf if barred."""
-        row, slot = (chosen >= 0).nonzero(as_tuple=True)
-        amounts = torch.zeros_like(self.barred)
-        amounts[row, chosen[row, slot]] = 1
-        with torch.enable_grad():
-            total = -loss(self.logits(amounts.requires_grad_(), chosen), self.targets.labels).sum()
-            gains = torch.autograd.grad(total, amounts)[0] if total.requires_grad else torch.zeros_like(amounts)
-        gains += self.barred
-        gains[row, chosen[row, slot]] = _BARRED
-        return gains
 
     @cached_property
     def _made_pairs(self) -> tuple[Tensor, Tensor]:
