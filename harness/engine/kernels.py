@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import torch
@@ -12,6 +14,8 @@ from harness.graph import Csr
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabled")
+
+_COLUMNS_AT_ONCE = 1 << 14  # a thin product over many more runs five times slower on a CPU
 
 
 def spmm(pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
@@ -124,7 +128,8 @@ class _SumAndMix(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, shares: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(shares, values)
-        return shares.sum(2), values.mT @ shares.mT
+        parts = zip(values.split(_COLUMNS_AT_ONCE, 1), shares.split(_COLUMNS_AT_ONCE, 2), strict=True)
+        return shares.sum(2), reduce(iadd, (some.mT @ theirs.mT for some, theirs in parts))
 
     @staticmethod
     def backward(ctx: Any, to_sums: Tensor, to_mixed: Tensor) -> tuple[Tensor | None, ...]:

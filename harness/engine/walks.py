@@ -17,7 +17,7 @@ from harness.graph import Channel, Flips, Graph, MetaPath
 def walkers_at_once(graph: Graph, kind: str, heads: int = 1) -> int:
     """Walks are cheapest for many rows at once, until a block is so large that each one gets fresh memory pages."""
     pairs = heads * graph.counts[kind]
-    return block_rows(pairs, graph.device, least=min(64, 1 << max(0, 22 - pairs.bit_length())))
+    return block_rows(pairs, graph.device, least=min(64, 1 << max(3, 22 - pairs.bit_length())))
 
 
 def reachability(edits: Edits, paths: Sequence[MetaPath], node: Tensor, world: Tensor, loops: bool) -> Tensor:
