@@ -130,7 +130,7 @@ class Candidates:
     def gains(self, chosen: Tensor, loss: Callable[[Tensor, Tensor], Tensor] = log_odds) -> Tensor:
         """After the `chosen` flips, the first-order fall in the loss from each further one, or -inf if barred."""
         row, slot = (chosen >= 0).nonzero(as_tuple=True)
-        # One zero stands for the matrix, since filling it would cost a fifth of the step.
+        # One zero stands for the matrix, which is costly to fill and read at few places.
         amounts = self.barred.new_zeros(()).expand_as(self.barred).requires_grad_()
         with torch.enable_grad():
             total = -loss(self._logits(amounts, chosen, further=1.0), self.targets.labels).sum()

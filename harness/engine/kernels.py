@@ -15,7 +15,7 @@ from harness.graph import Csr
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabled")
 
-_COLUMNS_AT_ONCE = 1 << 14  # a thin product over many more runs five times slower on a CPU
+_COLUMNS_AT_ONCE = 1 << 14  # a thin product over many more runs four times slower on a CPU
 
 
 def spmm(pattern: Csr, weights: Tensor | None, x: Tensor) -> Tensor:
