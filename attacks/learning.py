@@ -16,6 +16,8 @@ from harness.training import minimise
 class Trained(Attack):
     """Adam for `steps` batches of training targets. The best of `checks` checkpoints on validation is kept."""
 
+    trains = True
+
     steps: PositiveInt = 300
     batch: PositiveInt = 32
     lr: PositiveFloat = 1e-3

@@ -94,6 +94,22 @@ def test_three_points_are_drift_on_the_same_machine_and_noise_on_another():
     assert harness.check("base", reuse=True).verdict.tolist() == ["same", "within tolerance", "within tolerance"]
 
 
+def test_only_a_trained_attack_on_other_hardware_may_move_by_fifteen_points():
+    brief = BRIEF | {"attack.gua.steps": 20}
+    harness.run(**QUICK | {"attack": "hsa,gua", "budget": 5, "targets": 200, "set": brief}, out="base")
+    records = Records.read("base")
+    outcomes, results = records.outcomes, records.results
+    broken = outcomes.query("label == clean != attacked").groupby("cell").head(30).index
+    outcomes.loc[broken, "attacked"] = outcomes.label[broken]
+    results.loc[results.attack != "none", ["micro_f1", "robust_accuracy"]] += 15
+    records.write("base")
+    assert wrong(harness.check("base", reuse=True), "attack") == {("hsa",), ("gua",)}
+    records.manifest["hardware"]["threads"] += 1
+    records.write("base")
+    assert wrong(harness.check("base", reuse=True), "attack") == {("hsa",)}
+    assert wrong(harness.check("base", replay=True), "attack") == {("hsa",), ("gua",)}
+
+
 def test_a_weakened_attack_fires_though_the_cache_has_its_old_flips(base, monkeypatch, capfd):
     weaken(monkeypatch)
     assert main(["check", base, "--junit", "out/check.xml"]) == 1
@@ -217,9 +233,8 @@ def test_the_spread_over_seeds_is_pooled_within_an_attack():
         for seed, value in enumerate(values)
     ]
     deviations = np.repeat([3, 4.5**0.5, 1], 3)
-    assert tolerances.over_seeds(pd.DataFrame(rows).assign(score="micro_f1")).tolist() == pytest.approx(
-        [*(2 * 2**0.5 * deviations), 4]
-    )
+    scores = pd.DataFrame(rows).assign(score="micro_f1", attack_retrained=False)
+    assert tolerances.over_seeds(scores).tolist() == pytest.approx([*(2 * 2**0.5 * deviations), 4])
 
 
 def test_a_part_of_a_baseline_is_checked_alone(base, monkeypatch):

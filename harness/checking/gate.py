@@ -75,7 +75,8 @@ def check(
     after = _run_again(before, grid, on, replay, reuse)
     after = exported(after) if is_exported(before) else after
     pairs = pair_cells(before, after.results)
-    verdicts = judge(before, after, pairs, tolerance, one_sided)
+    trained = {cell.attack.name for cell in cells_of(grid) if cell.attack and cell.attack.plugin.trains and not replay}
+    verdicts = judge(before, after, pairs, tolerance, one_sided, trained)
     updated = update and not (verdicts.verdict == "failed").any()
     verdicts.attrs = {"differences": differences(before, after, pairs), "updated": updated, "notes": []}
     if replay:

@@ -37,17 +37,27 @@ class _Comparison:
     before: pd.Series
     after: pd.Series
     retrained: bool
+    attack_retrained: bool = False
 
 
-def judge(before: Records, after: Records, pairs: list[Pair], tolerance: float | None, one_sided: bool) -> pd.DataFrame:
-    """A row for each score that can be compared, and one for each cell that cannot."""
+def judge(
+    before: Records, after: Records, pairs: list[Pair], tolerance: float | None, one_sided: bool, trained: set[str]
+) -> pd.DataFrame:
+    """A row for each score that can be compared, and one for each cell that cannot.
+
+    `trained` names the attacks that were trained again.
+    """
     scored = [all(row and row["status"] == "ok" for row in pair) for pair in pairs]
     rows = [_unscored(pair) for pair, ok in zip(pairs, scored, strict=True) if not ok]
-    comparisons = list(_comparisons(before, after, [pair for pair, ok in zip(pairs, scored, strict=True) if ok]))
+    comparable = [pair for pair, ok in zip(pairs, scored, strict=True) if ok]
+    comparisons = list(_comparisons(before, after, comparable, trained))
     if one_sided:
         comparisons = list(_worst_cases(comparisons))
     if comparisons:
-        baselines = pd.DataFrame([c.labels | {"score": c.score, "baseline": c.baseline} for c in comparisons])
+        baselines = pd.DataFrame(
+            c.labels | {"score": c.score, "baseline": c.baseline, "attack_retrained": c.attack_retrained}
+            for c in comparisons
+        )
         for comparison, spread in zip(comparisons, tolerances.over_seeds(baselines), strict=True):
             rows.append(_verdict(comparison, _limits(comparison, tolerance, spread, len(comparisons), one_sided)))
     verdicts = pd.DataFrame([{"score": "", "basis": "", "detail": ""} | row for row in rows], columns=_COLUMNS)
@@ -68,7 +78,7 @@ def _unscored(pair: Pair) -> Row:
     return _labels(before or after or {}) | {"verdict": verdict, "detail": detail}
 
 
-def _comparisons(before: Records, after: Records, pairs: list[Any]) -> Iterator[_Comparison]:
+def _comparisons(before: Records, after: Records, pairs: list[Any], trained_attacks: set[str]) -> Iterator[_Comparison]:
     outcomes = [dict(list(run.outcomes.set_index("node_id").groupby("cell"))) for run in (before, after)]
     old, new = before.manifest, after.manifest
     elsewhere = any(old[part] != new[part] for part in ("versions", "hardware")) or new["hardware"]["device"] != "cpu"
@@ -79,12 +89,12 @@ def _comparisons(before: Records, after: Records, pairs: list[Any]) -> Iterator[
         redone = elsewhere or old.get("harness") != new["harness"] or not was.clean.equals(now.clean)
         retrained = [role for role in trained if redone or earlier[role]["key"] != later[role]["key"]]
         parts = [pd.DataFrame(hits(run) | {"detections": run.flagged}, index=run.index) for run in (was, now)]
+        attack_retrained = elsewhere and "attack" in later and later["attack"]["name"] in trained_attacks
         for score in _scores_of(second):
             # Attacks train too, and other hardware rounds their gradients otherwise.
             noisy = "victim" in retrained if score == "clean_micro_f1" else bool(retrained) or elsewhere
-            yield _Comparison(
-                _labels(first), score, first[score], second[score], parts[0][score], parts[1][score], noisy
-            )
+            values = first[score], second[score], parts[0][score], parts[1][score]
+            yield _Comparison(_labels(first), score, *values, noisy, attack_retrained)
 
 
 def _scores_of(row: Row) -> list[str]:

@@ -15,6 +15,9 @@ LEVEL = 0.05
 ONE_SEED = {"clean_micro_f1": 2.0, "micro_f1": 4.0, "robust_accuracy": 4.0, "detections": 4.0}
 """What stands in for the spread over seeds if the baseline has only one."""
 
+ONE_SEED_RETRAINED_ATTACK = 40.0
+"""The same for an attack that was trained again on other hardware, where rounding alone makes it another attack."""
+
 
 def paired(before: pd.Series, after: pd.Series, tests: int, one_sided: bool) -> float:
     """The largest change that McNemar's exact test lets pass, with Bonferroni's allowance for the number of tests.
@@ -34,4 +37,5 @@ def over_seeds(scores: pd.DataFrame) -> pd.Series:
     alike = [column for column in LABELS if column != "seed"]
     variance = scores.groupby([*alike, "score"]).baseline.transform("var")
     pooled = variance.groupby([scores.dataset, scores.attack, scores.score]).transform("mean")
-    return (2 * math.sqrt(2) * variance.clip(lower=pooled) ** 0.5).fillna(scores.score.map(ONE_SEED))
+    stand_in = scores.score.map(ONE_SEED).mask(scores.attack_retrained, ONE_SEED_RETRAINED_ATTACK)
+    return (2 * math.sqrt(2) * variance.clip(lower=pooled) ** 0.5).fillna(stand_in)

@@ -18,6 +18,8 @@ class Attack(Settings):
     """Whether it reads `task.shield`, and so runs in the adaptive setting."""
     takes_ensembles: ClassVar[bool] = False
     """Whether it also runs against the grid's ensembles of surrogates."""
+    trains: ClassVar[bool] = False
+    """Whether `fit` runs gradient descent. That amplifies rounding, which `check` allows for on other hardware."""
     surrogate: ClassVar[type[Victim] | None] = None
     """A model of the attack's own, which the harness trains and hands over in place of any victim."""
 

@@ -150,8 +150,8 @@ class JobGraph:
     def _attacking(self, index: int) -> Job:
         cell = self._cells[index]
         assert cell.attack is not None
-        key, trains = self._ledgers[cell.group].flips_key(cell), cell.attack.plugin.fit is not Attack.fit
-        return Job("flips", key, index, cell.group, cell.attacked.name, cell.attack.name, trains)
+        key, fitted = self._ledgers[cell.group].flips_key(cell), cell.attack.plugin.fit is not Attack.fit
+        return Job("flips", key, index, cell.group, cell.attacked.name, cell.attack.name, fitted)
 
     def _scoring(self, index: int) -> Job:
         cell = self._cells[index]
